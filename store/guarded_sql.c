@@ -1,0 +1,74 @@
+#include "store/guarded_sql.h"
+
+#include <string.h>
+
+enum { LONGEST_VALUE = 64 << 20, STEPS_BETWEEN_CHECKS = 10000 };
+
+// sqlite3_stmt_readonly() is not enough: it accepts ATTACH and some pragmas that write.
+static int authorize(void *data, int action, const char *first, const char *second,
+                     const char *database, const char *view)
+{
+    static const char *const describing_pragmas[] = {"table_info", "table_xinfo", "table_list",
+                                                     "index_list", "index_info",  NULL};
+    static const char *const reading_pragmas[] = {
+        "application_id",  "user_version", "page_count", "page_size",
+        "integrity_check", "quick_check",  NULL};
+    (void)data, (void)database, (void)view;
+    switch (action) {
+    case SQLITE_SELECT:
+    case SQLITE_READ:
+    case SQLITE_RECURSIVE:
+        return SQLITE_OK;
+    case SQLITE_FUNCTION:
+        return strcmp(second, "load_extension") && strcmp(second, "fts3_tokenizer") ? SQLITE_OK
+                                                                                    : SQLITE_DENY;
+    case SQLITE_UPDATE:
+        // How SQLite asks to set up a table-valued function such as json_each.
+        return strcmp(first, "sqlite_master") == 0 ? SQLITE_IGNORE : SQLITE_DENY;
+    case SQLITE_PRAGMA: {
+        g_autofree char *pragma = g_ascii_strdown(first, -1);
+        return g_strv_contains(describing_pragmas, pragma) ||
+                       (!second && g_strv_contains(reading_pragmas, pragma))
+                   ? SQLITE_OK
+                   : SQLITE_DENY;
+    }
+    default:
+        return SQLITE_DENY;
+    }
+}
+
+sqlite3_stmt *guarded_prepare(struct db *trace, const char *sql, GError **error)
+{
+    static const char only_reading[] = "a trace is read-only: only SELECT is allowed";
+    sqlite3 *handle = db_handle(trace);
+    sqlite3_limit(handle, SQLITE_LIMIT_ATTACHED, 0);
+    sqlite3_limit(handle, SQLITE_LIMIT_LENGTH, LONGEST_VALUE);
+    sqlite3_set_authorizer(handle, authorize, NULL);
+
+    g_autoptr(sqlite3_stmt) statement = NULL, second = NULL;
+    const char *rest = sql;
+    if (sqlite3_prepare_v2(handle, sql, -1, &statement, &rest)) {
+        const char *message = sqlite3_errmsg(handle);
+        bool writes = sqlite3_errcode(handle) == SQLITE_AUTH || strstr(message, "it is a view");
+        fail(error, "%s", writes ? only_reading : message);
+    } else if (!statement) {
+        fail_usage(error, "the query is empty");
+    } else if (sqlite3_prepare_v2(handle, rest, -1, &second, NULL) || second) {
+        fail(error, "give one SQL statement at a time");
+    } else if (!sqlite3_stmt_readonly(statement)) {
+        fail(error, "%s", only_reading);
+    } else {
+        return g_steal_pointer(&statement);
+    }
+    return NULL;
+}
+
+static int is_past(void *deadline)
+{
+    return g_get_monotonic_time() > *(const int64_t *)deadline;
+}
+
+void guarded_set_deadline(struct db *trace, const int64_t *deadline)
+{
+    sqlite3_progress_handler(db_handle(trace), STEPS_BETWEEN_CHECKS, is_past, (void *)deadline);
+}

@@ -1,0 +1,48 @@
+// GHashTable with 64-bit integer keys, held in the key pointer itself.
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+G_STATIC_ASSERT(sizeof(void *) == sizeof(uint64_t));
+
+static inline guint id_hash(gconstpointer key)
+{
+    return ((uintptr_t)key * 0x9e3779b97f4a7c15U) >> 32;
+}
+
+static inline uint64_t id_pair(uint32_t high, uint32_t low)
+{
+    return (uint64_t)high << 32 | low;
+}
+
+static inline GHashTable *id_map_new(GDestroyNotify free_value)
+{
+    return g_hash_table_new_full(id_hash, NULL, NULL, free_value);
+}
+
+static inline void *id_map_get(GHashTable *map, uint64_t key)
+{
+    return g_hash_table_lookup(map, GSIZE_TO_POINTER(key));
+}
+
+static inline void id_map_put(GHashTable *map, uint64_t key, void *value)
+{
+    g_hash_table_insert(map, GSIZE_TO_POINTER(key), value);
+}
+
+static inline void id_map_remove(GHashTable *map, uint64_t key)
+{
+    g_hash_table_remove(map, GSIZE_TO_POINTER(key));
+}
+
+// For maps whose values are numbers; 0 means absent.
+static inline uint64_t id_map_number(GHashTable *map, uint64_t key)
+{
+    return GPOINTER_TO_SIZE(id_map_get(map, key));
+}
+
+static inline void id_map_put_number(GHashTable *map, uint64_t key, uint64_t number)
+{
+    id_map_put(map, key, GSIZE_TO_POINTER(number));
+}

@@ -1,0 +1,17 @@
+schema_files = custom_target(
+  input: ['tables.sql', 'views.sql'],
+  output: ['schema_files.c', 'schema_files.h'],
+  command: embed,
+)
+
+store_needs = [glib, dependency('sqlite3', version: '>= 3.37')]
+store = declare_dependency(
+  link_with: static_library(
+    'store',
+    ['catalog.c', 'chunk.c', 'db.c', 'guarded_sql.c', 'rows.c', 'trace.c', 'vocabulary.c', 'writer.c', schema_files],
+    include_directories: root,
+    dependencies: store_needs,
+  ),
+  include_directories: root,
+  dependencies: store_needs,
+)

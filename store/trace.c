@@ -1,0 +1,131 @@
+#include "store/trace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "store/schema_files.h"
+#include "store/vocabulary.h"
+
+struct db *trace_create(const char *path, bool crash_safe, GError **error)
+{
+    g_autoptr(db_t) trace = db_open(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error);
+    if (!trace)
+        return NULL;
+    // A journal is enough to survive the death of the recorder; syncing would disturb the program.
+    g_autofree char *pragmas =
+        g_strdup_printf("PRAGMA journal_mode = %s; PRAGMA synchronous = OFF;"
+                        "PRAGMA cache_size = -65536; BEGIN;"
+                        "PRAGMA application_id = %d; PRAGMA user_version = %d;",
+                        crash_safe ? "DELETE" : "OFF", TRACE_APPLICATION_ID, TRACE_FORMAT);
+    db_script(trace, pragmas);
+    db_script(trace, embedded_tables_sql);
+    db_script(trace, embedded_views_sql);
+#define INSERT_CAUSE(name, word, meaning)                                                         \
+    if (CAUSE_##name)                                                                             \
+        db_run(trace, "INSERT INTO causes VALUES (?, ?, ?)", DB_INT(CAUSE_##name), DB_TEXT(word), \
+               DB_TEXT(meaning));
+    CAUSES(INSERT_CAUSE)
+    for (int context = CONTEXT_THREAD; context < CONTEXT_COUNT; context++)
+        db_run(trace, "INSERT INTO _contexts VALUES (?, ?)", DB_INT(context),
+               DB_TEXT(context_word(context)));
+    if (!db_check(trace, error)) {
+        g_prefix_error(error, "cannot write %s: ", path);
+        return NULL;
+    }
+    return g_steal_pointer(&trace);
+}
+
+static uint32_t big_endian_at(const uint8_t *bytes)
+{
+    uint32_t value;
+    memcpy(&value, bytes, sizeof(value));
+    return GUINT32_FROM_BE(value);
+}
+
+// Reads SQLite's header directly, which tells more kinds of wrong file apart than SQLite does.
+bool trace_check_header(const char *path, GError **error)
+{
+    enum { HEADER_BYTES = 100, VERSION_AT = 60, APPLICATION_AT = 68 };
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return fail(error, "cannot open %s: %s", path, g_strerror(errno));
+    struct stat status;
+    uint8_t header[HEADER_BYTES] = {0};
+    bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+    ssize_t length = regular ? read(file, header, sizeof(header)) : 0;
+    close(file);
+    if (!regular)
+        return fail(error, "%s is not a whywait trace: it is not a regular file", path);
+    if (length == 0)
+        return fail(error, "%s is not a whywait trace: it is empty", path);
+    if (memcmp(header, "SQLite format 3", sizeof("SQLite format 3")) != 0)
+        return fail(error, "%s is not a whywait trace: it is not a SQLite database", path);
+    if (length < HEADER_BYTES)
+        return fail(error, "%s is damaged or cut short", path);
+    if (big_endian_at(header + APPLICATION_AT) != TRACE_APPLICATION_ID)
+        return fail(error, "%s is not a whywait trace: it is another program's database", path);
+    uint32_t format = big_endian_at(header + VERSION_AT);
+    if (format > TRACE_FORMAT)
+        return fail(error,
+                    "%s has trace format %u, and this whywait reads up to %d: upgrade whywait",
+                    path, format, TRACE_FORMAT);
+    return true;
+}
+
+struct db *trace_open(const char *path, GError **error)
+{
+    if (!trace_check_header(path, error))
+        return NULL;
+    g_autoptr(db_t) trace = db_open(path, SQLITE_OPEN_READONLY, error);
+    if (!trace)
+        return NULL;
+    sqlite3_db_config(db_handle(trace), SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    trace_is_finished(trace);
+    if (!db_check(trace, error)) {
+        g_prefix_error(error, "%s is damaged or cut short: ", path);
+        return NULL;
+    }
+    return g_steal_pointer(&trace);
+}
+
+void trace_copy_names(struct db *trace, const char *raw_path)
+{
+    g_autofree char *plain = g_canonicalize_filename(raw_path, NULL);
+    db_script(trace, "COMMIT");
+    // As a blob, because a path need not be UTF-8.
+    db_run(trace, "ATTACH CAST(? AS TEXT) AS raw", DB_BLOB(plain, strlen(plain)));
+    db_script(trace, "BEGIN;"
+                     "INSERT INTO capture SELECT * FROM raw.capture;"
+                     "INSERT INTO _calls SELECT * FROM raw._calls;"
+                     "INSERT INTO _actors SELECT * FROM raw._actors;"
+                     "INSERT INTO _marks SELECT * FROM raw._marks;"
+                     "INSERT INTO _resources SELECT * FROM raw._resources;"
+                     "INSERT INTO _modules SELECT * FROM raw._modules;"
+                     "INSERT INTO _addresses SELECT * FROM raw._addresses;"
+                     "INSERT INTO _frames SELECT * FROM raw._frames;"
+                     "INSERT INTO _stacks SELECT * FROM raw._stacks;"
+                     "COMMIT; DETACH raw; BEGIN");
+}
+
+bool trace_is_finished(struct db *trace)
+{
+    return trace_int(trace, "finished", false);
+}
+
+void trace_set(struct db *trace, const char *key, struct db_value value)
+{
+    db_run(trace, "REPLACE INTO capture VALUES (?, ?)", DB_TEXT(key), value);
+}
+
+int64_t trace_int(struct db *trace, const char *key, int64_t otherwise)
+{
+    return db_int(trace, otherwise, "SELECT value FROM capture WHERE key = ?", DB_TEXT(key));
+}
+
+char *trace_text(struct db *trace, const char *key)
+{
+    return db_text(trace, "SELECT value FROM capture WHERE key = ?", DB_TEXT(key));
+}

@@ -1,0 +1,172 @@
+#include "store/writer.h"
+
+#include "store/chunk.h"
+#include "store/id_map.h"
+#include "store/trace.h"
+
+enum { CHUNK_BYTES = 256 * 1024 };
+
+struct writer {
+    struct db *db;
+    GByteArray *chunk;
+    int64_t chunk_first_ns;
+    GHashTable *stacks; // (caller, address) -> stack
+    uint32_t last_actor, last_call, last_resource, last_module, last_address, last_stack;
+};
+
+struct writer *writer_new(const char *path, GError **error)
+{
+    struct db *db = trace_create(path, true, error);
+    if (!db)
+        return NULL;
+    struct writer *writer = g_new0(struct writer, 1);
+    writer->db = db;
+    writer->chunk = g_byte_array_new();
+    writer->stacks = id_map_new(NULL);
+    trace_set(db, "complete", DB_INT(false));
+    trace_set(db, "lost_events", DB_INT(0));
+    return writer;
+}
+
+void writer_free(struct writer *writer)
+{
+    if (!writer)
+        return;
+    db_close(writer->db);
+    g_byte_array_unref(writer->chunk);
+    g_hash_table_unref(writer->stacks);
+    g_free(writer);
+}
+
+struct db *writer_db(struct writer *writer)
+{
+    return writer->db;
+}
+
+static void store_chunk(struct writer *writer)
+{
+    if (writer->chunk->len)
+        db_run(writer->db, "INSERT INTO _chunks VALUES (NULL, ?, ?)",
+               DB_INT(writer->chunk_first_ns), DB_BLOB(writer->chunk->data, writer->chunk->len));
+    g_byte_array_set_size(writer->chunk, 0);
+}
+
+bool writer_commit(struct writer *writer, GError **error)
+{
+    store_chunk(writer);
+    db_script(writer->db, "COMMIT; BEGIN");
+    return db_check(writer->db, error);
+}
+
+void writer_event(struct writer *writer, const struct event *event)
+{
+    if (!writer->chunk->len || event->ts < writer->chunk_first_ns)
+        writer->chunk_first_ns = event->ts;
+    chunk_append(writer->chunk, event);
+    if (writer->chunk->len >= CHUNK_BYTES)
+        store_chunk(writer);
+}
+
+uint32_t writer_actor(struct writer *writer, const struct actor_description *actor)
+{
+    uint32_t id = ++writer->last_actor;
+    db_run(writer->db, "INSERT INTO _actors VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+           DB_INT(id), DB_TEXT(actor->runtime ? "task" : "thread"), DB_TEXT(actor->name),
+           DB_ID(actor->pid), DB_ID(actor->tid), DB_ID(actor->parent), DB_TEXT(actor->runtime),
+           DB_INT(actor->role));
+    return id;
+}
+
+static void mark(struct writer *writer, int64_t ts, uint32_t actor, const char *kind,
+                 const char *detail)
+{
+    db_run(writer->db, "INSERT INTO _marks VALUES (?, ?, ?, ?)", DB_INT(ts), DB_INT(actor),
+           DB_TEXT(kind), DB_TEXT(detail));
+}
+
+void writer_rename(struct writer *writer, int64_t ts, uint32_t actor, const char *name)
+{
+    db_run(writer->db, "UPDATE _actors SET name = ? WHERE id = ?", DB_TEXT(name), DB_INT(actor));
+    mark(writer, ts, actor, "rename", name);
+}
+
+void writer_command(struct writer *writer, uint32_t actor, const char *command)
+{
+    db_run(writer->db, "UPDATE _actors SET command = ? WHERE id = ?", DB_TEXT(command),
+           DB_INT(actor));
+}
+
+void writer_exec(struct writer *writer, int64_t ts, uint32_t actor, uint32_t tid,
+                 const char *command)
+{
+    // A thread that calls exec takes over its leader's tid.
+    db_run(writer->db, "UPDATE _actors SET tid = ? WHERE id = ?", DB_ID(tid), DB_INT(actor));
+    writer_command(writer, actor, command);
+    mark(writer, ts, actor, "exec", command);
+}
+
+void writer_exit_status(struct writer *writer, uint32_t actor, int status)
+{
+    db_run(writer->db, "UPDATE _actors SET exit_status = ? WHERE id = ?", DB_INT(status),
+           DB_INT(actor));
+}
+
+uint32_t writer_call(struct writer *writer, const char *name)
+{
+    uint32_t id = ++writer->last_call;
+    db_run(writer->db, "INSERT INTO _calls VALUES (?, ?)", DB_INT(id), DB_TEXT(name));
+    return id;
+}
+
+uint32_t writer_resource(struct writer *writer, const char *name)
+{
+    uint32_t id = ++writer->last_resource;
+    writer_describe_resource(writer, id, &(struct resource){.name = (char *)name});
+    return id;
+}
+
+void writer_describe_resource(struct writer *writer, uint32_t id, const struct resource *resource)
+{
+    db_run(writer->db, "REPLACE INTO _resources VALUES (?, ?, ?, ?, ?)", DB_INT(id),
+           DB_TEXT(resource->name), DB_TEXT(resource->peer), DB_ID(resource->peer_pid),
+           DB_INT(resource->peer_traced));
+}
+
+uint32_t writer_module(struct writer *writer, const char *path, const char *build_id)
+{
+    uint32_t id = ++writer->last_module;
+    db_run(writer->db, "INSERT INTO _modules VALUES (?, ?, ?)", DB_INT(id), DB_TEXT(path),
+           DB_TEXT(build_id));
+    return id;
+}
+
+uint32_t writer_address(struct writer *writer, uint32_t module, uint64_t address)
+{
+    uint32_t id = ++writer->last_address;
+    db_run(writer->db, "INSERT INTO _addresses VALUES (?, ?, ?)", DB_INT(id), DB_ID(module),
+           DB_ID(address));
+    return id;
+}
+
+void writer_frames(struct writer *writer, uint32_t address, const struct frame *frames,
+                   size_t count)
+{
+    db_run(writer->db, "DELETE FROM _frames WHERE address_id = ?", DB_INT(address));
+    for (size_t i = 0; i < count; i++)
+        db_run(writer->db, "INSERT INTO _frames VALUES (?, ?, ?, ?, ?, ?, ?)", DB_INT(address),
+               DB_INT(i), DB_TEXT(frames[i].function), DB_TEXT(frames[i].file),
+               DB_ID(frames[i].line), DB_INT(frames[i].inlined), DB_INT(frames[i].library));
+}
+
+uint32_t writer_stack(struct writer *writer, uint32_t caller, uint32_t address)
+{
+    uint64_t key = id_pair(caller, address);
+    uint32_t id = id_map_number(writer->stacks, key);
+    if (id)
+        return id;
+    id = ++writer->last_stack;
+    id_map_put_number(writer->stacks, key, id);
+    db_run(writer->db, "INSERT INTO _stacks VALUES (?, ?, ?)", DB_INT(id), DB_ID(caller),
+           DB_INT(address));
+    return id;
+}
