@@ -1,0 +1,45 @@
+embedded_bpf = custom_target(
+  input: bpf_object,
+  output: ['bpf_object.c', 'bpf_object.h'],
+  command: embed,
+)
+
+collector_needs = [
+  store,
+  libbpf,
+  dependency('libdw'),
+  dependency('libelf'),
+  dependency('zlib'),
+  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+]
+collector = declare_dependency(
+  link_with: static_library(
+    'collector',
+    [
+      'address_space.c',
+      'broker.c',
+      'debug_file.c',
+      'files.c',
+      'launch.c',
+      'module.c',
+      'names.c',
+      'privileges.c',
+      'probes.c',
+      'recorder.c',
+      'requirements.c',
+      'scope.c',
+      'source_lines.c',
+      'stacks.c',
+      'symbol_list.c',
+      'syscalls.c',
+      'threads.c',
+      'trace_file.c',
+      'translate.c',
+      'unwind.c',
+      'waits.c',
+      embedded_bpf,
+    ],
+    dependencies: collector_needs,
+  ),
+  dependencies: collector_needs,
+)

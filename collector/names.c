@@ -1,0 +1,85 @@
+#include "collector/names.h"
+
+#include <glib.h>
+#include <libiberty/demangle.h>
+#include <string.h>
+
+enum { LONGEST_MANGLED_NAME = 4096 };
+
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (text && *prefixes && !g_str_has_prefix(text, *prefixes))
+        prefixes++;
+    return text && *prefixes;
+}
+
+static bool contains_any(const char *text, const char *const *parts)
+{
+    while (text && *parts && !strstr(text, *parts))
+        parts++;
+    return text && *parts;
+}
+
+char *readable_name(const char *symbol)
+{
+    g_autofree char *name = g_strndup(symbol, strcspn(symbol, "@"));
+    for (const char *const *suffix =
+             LIST(".isra.", ".constprop.", ".part.", ".llvm.", ".lto_priv.");
+         *suffix; suffix++) {
+        char *found = strstr(name, *suffix);
+        if (found)
+            *found = '\0';
+    }
+    if (g_str_has_suffix(name, ".cold"))
+        name[strlen(name) - strlen(".cold")] = '\0';
+    char *demangled =
+        strlen(name) < LONGEST_MANGLED_NAME ? cplus_demangle(name, DMGL_AUTO | DMGL_ANSI) : NULL;
+    char *readable = g_strdup(demangled ?: name);
+    free(demangled);
+    return readable;
+}
+
+// A static program has no libc module to tell these by.
+static bool is_libc_function(const char *function)
+{
+    return g_strv_contains(LIST("read", "write", "readv", "writev", "recv", "send", "recvfrom",
+                                "sendto", "recvmsg", "sendmsg", "accept", "accept4", "connect",
+                                "poll", "ppoll", "select", "pselect", "epoll_wait", "epoll_pwait",
+                                "sleep", "usleep", "nanosleep", "clock_nanosleep", "clock_gettime",
+                                "wait", "waitpid", "wait4", "fsync", "fdatasync", "syscall",
+                                "clone", "clone3", "start_thread", "_start", "futex_wait"),
+                           function);
+}
+
+bool is_library_frame(const char *module_path, const char *function, const char *file)
+{
+    const char *slash = strrchr(module_path, '/');
+    return starts_with_any(slash ? slash + 1 : module_path,
+                           LIST("libc.so", "libc-", "libpthread", "libm.so", "libdl.so", "librt.so",
+                                "ld-", "libstdc++", "libc++", "libgcc_s", "[vdso]", "[kernel]")) ||
+           starts_with_any(
+               function, LIST("std::", "core::", "alloc::", "<std::", "<core::", "<alloc::", "__",
+                              "pthread_", "sem_", "runtime.", "syscall.", "internal/", "sync.")) ||
+           starts_with_any(file, LIST("/usr/include/", "/rustc/", "library/")) ||
+           contains_any(file, LIST("/include/c++/")) || (function && is_libc_function(function));
+}
+
+enum cause futex_purpose(const char *function)
+{
+    if (contains_any(function,
+                     LIST("lll_lock_wait", "pthread_mutex_", "pthread_rwlock_", "mtx_lock",
+                          "::lock_contended", "::read_contended", "::write_contended",
+                          "RawMutex::", "RawRwLock::", "__cxa_guard_acquire")))
+        return CAUSE_LOCK;
+    if (contains_any(function,
+                     LIST("pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thrd_join")))
+        return CAUSE_JOIN;
+    if (contains_any(function, LIST("pthread_cond_", "pthread_barrier_wait", "cnd_wait", "Condvar",
+                                    "thread::park", "Thread::park", "Parker::park",
+                                    "::mpmc::", "::mpsc::", "_M_futex_wait_until", "__atomic_wait",
+                                    "gomp_barrier_wait", "gomp_team_barrier_wait")))
+        return CAUSE_CONDITION;
+    return CAUSE_FUTEX;
+}

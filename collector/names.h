@@ -1,0 +1,13 @@
+// What a function's name says: how people write it, whose it is, and what a futex under it is for.
+#pragma once
+
+#include "store/vocabulary.h"
+
+// Demangled, without parameters, symbol version or the compiler's clone suffix. For g_free().
+char *readable_name(const char *symbol);
+
+// Whether a frame belongs to libc or a standard library. `function` and `file` may be NULL.
+bool is_library_frame(const char *module_path, const char *function, const char *file);
+
+// LOCK, CONDITION or JOIN if the function gives a futex wait that meaning, else FUTEX.
+enum cause futex_purpose(const char *function);

@@ -1,0 +1,13 @@
+// Who the recorder and its command run as.
+#pragma once
+
+#include "store/db.h"
+
+bool has_capability(int capability);
+
+// Becomes the user who ran sudo, if it was sudo that made this process root.
+// `with_environment` also restores that user's HOME, USER and LOGNAME.
+bool become_invoking_user(bool with_environment, GError **error);
+
+// Becomes the invoking user, and gives up every capability that writing the trace does not need.
+bool drop_privileges(GError **error);

@@ -1,0 +1,338 @@
+#include "collector/probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "collector/bpf_object.h"
+#include "collector/requirements.h"
+#include "collector/syscalls.h"
+
+enum { RECORDS_PER_DRAIN = 8192 };
+
+struct shared_array {
+    void *data;
+    size_t size;
+};
+
+struct probes {
+    struct bpf_object *object;
+    struct ring_buffer *ring;
+    GPtrArray *links;
+    int wakeups; // an epoll descriptor
+    struct shared_array losses, memo, switched_on;
+    enum scope scope;
+    int cpus;
+    char *sampling_failure;
+
+    record_handler *handle;
+    void *handler_data;
+    int records_left;
+
+    uint64_t *last_loss_ns; // per CPU
+    uint64_t skipped_runs, skips_checked_ns;
+};
+
+uint64_t monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+}
+
+static G_GNUC_PRINTF(2, 0) int log_if_asked(enum libbpf_print_level level, const char *format,
+                                            va_list arguments)
+{
+    return level != LIBBPF_DEBUG && g_getenv("WHYWAIT_DEBUG") ? vfprintf(stderr, format, arguments)
+                                                              : 0;
+}
+
+static bool kernel_is_at_least(unsigned major, unsigned minor)
+{
+    struct utsname system;
+    uname(&system);
+    char *rest;
+    unsigned long own_major = strtoul(system.release, &rest, 10);
+    return own_major != major ? own_major > major : strtoul(rest + 1, NULL, 10) >= minor;
+}
+
+static struct bpf_program *program(struct probes *probes, const char *name)
+{
+    return bpf_object__find_program_by_name(probes->object, name);
+}
+
+static struct bpf_map *map(struct probes *probes, const char *name)
+{
+    return bpf_object__find_map_by_name(probes->object, name);
+}
+
+// Hooks that only refine the picture are left out where the kernel lacks them.
+static void choose_programs(struct probes *probes)
+{
+    g_autofree char *kernel_types = NULL;
+    size_t size = 0;
+    g_file_get_contents(KERNEL_TYPES, &kernel_types, &size, NULL);
+    static const char *const optional[] = {"io_uring_task_add", "irq_work", "call_function"};
+    struct bpf_program *hook;
+    bpf_object__for_each_program(hook, probes->object)
+    {
+        const char *tracepoint = strchr(bpf_program__section_name(hook), '/');
+        for (size_t i = 0; tracepoint && i < G_N_ELEMENTS(optional); i++) {
+            g_autofree char *type = g_strconcat("btf_trace_", tracepoint + 1, NULL);
+            if (g_str_has_prefix(tracepoint + 1, optional[i]) &&
+                !(kernel_types && memmem(kernel_types, size, type, strlen(type) + 1)))
+                bpf_program__set_autoload(hook, false);
+        }
+    }
+    // Its first argument was something else before.
+    if (!kernel_is_at_least(6, 0))
+        bpf_program__set_autoload(program(probes, "on_uring_ready"), false);
+    bpf_program__set_autoload(program(probes, "snapshot"), probes->scope != SCOPE_LAUNCH);
+}
+
+static bool refused(GError **error, const char *what, int code)
+{
+    if (code == EPERM)
+        return fail(error, "the kernel does not allow BPF here (%s); `whywait doctor` says why",
+                    g_strerror(code));
+    return fail(error, "cannot %s: %s; set WHYWAIT_DEBUG=1 for the kernel's own account", what,
+                g_strerror(code));
+}
+
+static bool share(struct probes *probes, const char *name, struct shared_array *array)
+{
+    struct bpf_map *shared = map(probes, name);
+    size_t size = (size_t)bpf_map__value_size(shared) * bpf_map__max_entries(shared);
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(shared), 0);
+    if (data != MAP_FAILED)
+        *array = (struct shared_array){data, size};
+    return data != MAP_FAILED;
+}
+
+static int on_record(void *data, void *record, size_t size)
+{
+    struct probes *probes = data;
+    (void)size;
+    probes->handle(record, probes->handler_data);
+    return --probes->records_left ? 0 : -EAGAIN;
+}
+
+static bool load(struct probes *probes, struct settings *settings, GError **error)
+{
+    struct stat namespace = {0};
+    if (stat("/proc/self/ns/pid", &namespace) < 0)
+        return fail(error, "recording needs /proc: %s", g_strerror(errno));
+    settings->namespace_inode = namespace.st_ino;
+    for (int number = 0; number < MAX_SYSCALLS; number++)
+        settings->call_classes[number] = syscall_numbered(number)->class;
+
+    libbpf_set_print(log_if_asked);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "whywait");
+    probes->object =
+        bpf_object__open_mem(embedded_whywait_bpf_o, embedded_whywait_bpf_o_size, &options);
+    if (!probes->object)
+        return refused(error, "read the BPF programs", errno);
+    choose_programs(probes);
+    int result = bpf_map__set_initial_value(map(probes, ".rodata"), settings, sizeof(*settings))
+                     ?: bpf_map__set_max_entries(map(probes, "ring"), settings->ring_bytes)
+                     ?: bpf_object__load(probes->object);
+    if (result)
+        return refused(error, "load the BPF programs", -result);
+    probes->ring = ring_buffer__new(bpf_map__fd(map(probes, "ring")), on_record, probes, NULL);
+    if (!probes->ring || !share(probes, "losses", &probes->losses) ||
+        !share(probes, "memo", &probes->memo) ||
+        !share(probes, "switched_on", &probes->switched_on))
+        return refused(error, "map the kernel's buffers", errno);
+    return true;
+}
+
+// One timer per CPU: a timer per thread would be restarted at every switch.
+static void start_sampling(struct probes *probes, unsigned hz)
+{
+    struct perf_event_attr timer = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof(timer),
+                                    .config = PERF_COUNT_SW_CPU_CLOCK,
+                                    .sample_period = 1000000000 / hz,
+                                    .exclude_idle = true};
+    for (int cpu = 0; cpu < probes->cpus; cpu++) {
+        int event = (int)syscall(SYS_perf_event_open, &timer, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        struct bpf_link *link =
+            event < 0 ? NULL : bpf_program__attach_perf_event(program(probes, "on_sample"), event);
+        if (link)
+            g_ptr_array_add(probes->links, link);
+        else if (errno != ENODEV && !probes->sampling_failure) // ENODEV: the CPU is offline
+            probes->sampling_failure = g_strdup(g_strerror(errno));
+        if (!link && event >= 0)
+            close(event);
+    }
+}
+
+static void destroy_link(void *link)
+{
+    bpf_link__destroy(link);
+}
+
+struct probes *probes_attach(struct settings settings, unsigned sample_hz, GError **error)
+{
+    g_autoptr(probes_t) probes = g_new0(struct probes, 1);
+    probes->links = g_ptr_array_new_with_free_func(destroy_link);
+    probes->wakeups = -1;
+    probes->scope = settings.scope;
+    probes->cpus = CLAMP(libbpf_num_possible_cpus(), 1, MAX_CPUS);
+    probes->last_loss_ns = g_new0(uint64_t, probes->cpus);
+    if (!load(probes, &settings, error))
+        return NULL;
+    struct bpf_program *hook;
+    bpf_object__for_each_program(hook, probes->object)
+    {
+        if (!bpf_program__autoload(hook) ||
+            !g_str_has_prefix(bpf_program__section_name(hook), "tp_btf/"))
+            continue;
+        struct bpf_link *link = bpf_program__attach(hook);
+        if (!link) {
+            refused(error, "attach the BPF programs", errno);
+            return NULL;
+        }
+        g_ptr_array_add(probes->links, link);
+    }
+    if (sample_hz)
+        start_sampling(probes, sample_hz);
+    return g_steal_pointer(&probes);
+}
+
+bool probes_switch_on(struct probes *probes, GError **error)
+{
+    probes->skips_checked_ns = monotonic_ns();
+    *(volatile uint64_t *)probes->switched_on.data = true;
+    if (probes->scope == SCOPE_LAUNCH)
+        return true;
+    struct bpf_link *link = bpf_program__attach_iter(program(probes, "snapshot"), NULL);
+    int tasks = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    ssize_t result = -1;
+    char nothing;
+    // The program writes to the ring, so reading only drives it.
+    while (tasks >= 0 && (result = read(tasks, &nothing, 1)) < 0 && errno == EAGAIN)
+        continue;
+    if (result < 0)
+        refused(error, "list the running threads", errno);
+    if (tasks >= 0)
+        close(tasks);
+    bpf_link__destroy(link);
+    return result >= 0;
+}
+
+void probes_detach(struct probes *probes)
+{
+    g_ptr_array_set_size(probes->links, 0);
+}
+
+void probes_free(struct probes *probes)
+{
+    if (!probes)
+        return;
+    g_ptr_array_unref(probes->links);
+    if (probes->wakeups >= 0)
+        close(probes->wakeups);
+    ring_buffer__free(probes->ring);
+    const struct shared_array arrays[] = {probes->losses, probes->memo, probes->switched_on};
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+        if (arrays[i].data)
+            munmap(arrays[i].data, arrays[i].size);
+    bpf_object__close(probes->object);
+    g_free(probes->last_loss_ns);
+    g_free(probes->sampling_failure);
+    g_free(probes);
+}
+
+const char *probes_sampling_failure(const struct probes *probes)
+{
+    return probes->sampling_failure;
+}
+
+void probes_wait(struct probes *probes, int other, int milliseconds)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    if (probes->wakeups < 0) {
+        probes->wakeups = epoll_create1(EPOLL_CLOEXEC);
+        epoll_ctl(probes->wakeups, EPOLL_CTL_ADD, other, &event);
+        // A busy program keeps the ring readable, so only the kernel side's own wakeups count.
+        event.events |= EPOLLET;
+        epoll_ctl(probes->wakeups, EPOLL_CTL_ADD, bpf_map__fd(map(probes, "ring")), &event);
+    }
+    epoll_wait(probes->wakeups, &event, 1, milliseconds);
+}
+
+bool probes_drain(struct probes *probes, record_handler *handle, void *data)
+{
+    probes->handle = handle;
+    probes->handler_data = data;
+    probes->records_left = RECORDS_PER_DRAIN;
+    return ring_buffer__consume(probes->ring) >= 0;
+}
+
+// The kernel skips a program that is already running on the CPU. fdinfo needs no privileges.
+static uint64_t count_skipped_runs(struct probes *probes)
+{
+    static const char field[] = "recursion_misses:";
+    uint64_t total = 0;
+    struct bpf_program *hook;
+    bpf_object__for_each_program(hook, probes->object)
+    {
+        g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", bpf_program__fd(hook));
+        g_autofree char *text = NULL;
+        const char *line =
+            g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, field) : NULL;
+        total += line ? g_ascii_strtoull(line + strlen(field), NULL, 10) : 0;
+    }
+    return total;
+}
+
+bool probes_take_loss(struct probes *probes, bool thorough, struct loss *loss)
+{
+    volatile struct losses *losses = probes->losses.data;
+    for (int cpu = 0; cpu < probes->cpus; cpu++) {
+        uint64_t total = __atomic_load_n(&losses[cpu].total, __ATOMIC_ACQUIRE);
+        if (total == losses[cpu].reported)
+            continue;
+        // A loss that races with this acknowledgement leaves `first_ns` stale, never too late.
+        uint64_t first = losses[cpu].first_ns, last = losses[cpu].last_ns;
+        *loss = (struct loss){total - losses[cpu].reported, MAX(first, probes->last_loss_ns[cpu]),
+                              last};
+        losses[cpu].reported = total;
+        probes->last_loss_ns[cpu] = last;
+        return true;
+    }
+    if (!thorough)
+        return false;
+    uint64_t before = monotonic_ns(), skipped = count_skipped_runs(probes);
+    if (skipped > probes->skipped_runs)
+        *loss =
+            (struct loss){skipped - probes->skipped_runs, probes->skips_checked_ns, monotonic_ns()};
+    bool found = skipped > probes->skipped_runs;
+    probes->skipped_runs = MAX(skipped, probes->skipped_runs);
+    probes->skips_checked_ns = before;
+    return found;
+}
+
+uint64_t probes_lost_stacks(const struct probes *probes)
+{
+    const struct losses *losses = probes->losses.data;
+    uint64_t total = 0;
+    for (int cpu = 0; cpu < probes->cpus; cpu++)
+        total += losses[cpu].stacks;
+    return total;
+}
+
+uint64_t *probes_memo(struct probes *probes)
+{
+    return probes->memo.data;
+}

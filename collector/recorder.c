@@ -1,0 +1,251 @@
+#include "collector/recorder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib/gstdio.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "collector/launch.h"
+#include "collector/privileges.h"
+#include "collector/requirements.h"
+#include "collector/scope.h"
+#include "collector/trace_file.h"
+#include "collector/translate.h"
+#include "store/trace.h"
+
+enum { DRAIN_EVERY_MS = 10, COMMIT_EVERY_NS = 500000000, CHECK_SKIPS_EVERY_NS = 100000000 };
+// A command's last switch comes just after its parent hears of its end.
+enum { LAST_SWITCH_PATIENCE_NS = 200000000 };
+
+struct recorder {
+    const struct recording_options *options;
+    struct launch launch;
+    struct broker *broker;
+    struct probes *probes;
+    struct writer *writer;
+    struct translator *translator;
+    int signals;
+    sigset_t old_mask;
+    bool stop_requested;
+};
+
+static G_GNUC_PRINTF(2, 3) void tell(const struct recorder *recorder, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    recorder->options->tell(message);
+}
+
+// After the command has been forked, so that it inherits none of this.
+static void prepare_process(struct recorder *recorder)
+{
+    sigset_t handled;
+    sigemptyset(&handled);
+    const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD};
+    for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
+        sigaddset(&handled, signals[i]);
+    sigprocmask(SIG_BLOCK, &handled, &recorder->old_mask);
+    recorder->signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    // Every mapped program stays open until the end.
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
+}
+
+static void handle_signals(struct recorder *recorder)
+{
+    struct signalfd_siginfo signal;
+    while (read(recorder->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+        if (signal.ssi_signo == SIGCHLD)
+            continue;
+        // The command decides what a signal means. The terminal's have reached it already.
+        if (!recorder->options->command)
+            recorder->stop_requested = true;
+        else if (recorder->launch.pid && signal.ssi_code != SI_KERNEL)
+            kill(recorder->launch.pid, (int)signal.ssi_signo);
+    }
+}
+
+static void describe_capture(struct recorder *recorder)
+{
+    struct db *db = writer_db(recorder->writer);
+    struct utsname system;
+    uname(&system);
+    g_autofree char *scope = scope_text(recorder->options);
+    bool sampled = recorder->options->sample_hz && !probes_sampling_failure(recorder->probes);
+    trace_set(db, "whywait_version", DB_TEXT(WHYWAIT_VERSION));
+    trace_set(db, "scope", DB_TEXT(scope));
+    trace_set(db, "kernel", DB_TEXT(system.release));
+    trace_set(db, "architecture", DB_TEXT(system.machine));
+    trace_set(db, "cpus", DB_INT(sysconf(_SC_NPROCESSORS_ONLN)));
+    trace_set(db, "sample_hz", DB_ID(sampled ? recorder->options->sample_hz : 0));
+}
+
+static bool open_trace(struct recorder *recorder, GError **error)
+{
+    const struct recording_options *options = recorder->options;
+    g_autofree char *reserved = trace_file_reserve(options->output, error);
+    g_autofree char *kept_as = NULL;
+    if (!reserved)
+        return false;
+    // Nothing is moved until the command is known to exist. Meanwhile the ring holds its events.
+    if ((options->command && !launch_release(&recorder->launch, options->command[0], error)) ||
+        !trace_file_claim(reserved, options->output, &kept_as, error)) {
+        g_unlink(reserved);
+        return false;
+    }
+    if (kept_as)
+        tell(recorder, "the earlier %s is now %s", options->output, kept_as);
+    recorder->writer = writer_new(options->output, error);
+    return recorder->writer;
+}
+
+static bool start(struct recorder *recorder, GError **error)
+{
+    const struct recording_options *options = recorder->options;
+    struct settings settings = {.ring_bytes = options->buffer_bytes};
+    if (!requirements_met(error) ||
+        (options->command && !launch_prepare(&recorder->launch, options->command, error)) ||
+        !scope_settings(options, recorder->launch.pid, &settings, error) ||
+        !(recorder->broker = broker_start(error)))
+        return false;
+    settings.own_pids[0] = getpid();
+    settings.own_pids[1] = broker_pid(recorder->broker);
+    recorder->probes = probes_attach(settings, options->sample_hz, error);
+    if (!recorder->probes)
+        return false;
+    prepare_process(recorder);
+    // As a batch process the recorder takes its share of the CPU, but never preempts on waking.
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    uint64_t start_ns = options->command ? 0 : monotonic_ns();
+    int kernel_symbols = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+    if (!probes_switch_on(recorder->probes, error) || !drop_privileges(error) ||
+        !open_trace(recorder, error)) {
+        if (kernel_symbols >= 0)
+            close(kernel_symbols);
+        return false;
+    }
+    recorder->translator = translator_new(recorder->writer, recorder->broker,
+                                          probes_memo(recorder->probes), kernel_symbols, start_ns);
+    describe_capture(recorder);
+    if (probes_sampling_failure(recorder->probes))
+        tell(recorder, "cannot sample (%s), so running time will have no function names",
+             probes_sampling_failure(recorder->probes));
+    return writer_commit(recorder->writer, error);
+}
+
+// Returns whether the ring is empty.
+static bool collect(struct recorder *recorder, bool thorough)
+{
+    bool empty = probes_drain(recorder->probes, translate_record, recorder->translator);
+    struct loss loss;
+    for (int i = 0; i < MAX_CPUS && probes_take_loss(recorder->probes, thorough, &loss); i++)
+        translate_loss(recorder->translator, &loss);
+    return empty;
+}
+
+static bool commit(struct recorder *recorder, uint64_t up_to_ns, GError **error)
+{
+    struct db *db = writer_db(recorder->writer);
+    if (up_to_ns)
+        trace_set(db, "duration_ns", DB_INT(trace_time(recorder->translator, up_to_ns)));
+    trace_set(db, "lost_stacks", DB_INT(probes_lost_stacks(recorder->probes)));
+    if (writer_commit(recorder->writer, error))
+        return true;
+    g_prefix_error(error,
+                   "recording stopped, because %s cannot be written: ", recorder->options->output);
+    return false;
+}
+
+static bool is_over(struct recorder *recorder, uint64_t now, uint64_t *reaped_ns)
+{
+    const struct recording_options *options = recorder->options;
+    if (recorder->stop_requested ||
+        (options->duration_ns && trace_time(recorder->translator, now) >= options->duration_ns))
+        return true;
+    if (!options->command)
+        return options->pids && !translator_live_threads(recorder->translator);
+    if (!*reaped_ns && launch_reap(&recorder->launch, false))
+        *reaped_ns = now;
+    return *reaped_ns && (translator_command_is_gone(recorder->translator) ||
+                          now - *reaped_ns > LAST_SWITCH_PATIENCE_NS);
+}
+
+static bool run(struct recorder *recorder, GError **error)
+{
+    uint64_t now = monotonic_ns(), committed = now, checked = now, drained = 0, reaped = 0;
+    while (true) {
+        now = monotonic_ns();
+        bool thorough = now - checked > CHECK_SKIPS_EVERY_NS;
+        bool empty = collect(recorder, thorough);
+        checked = thorough ? now : checked;
+        drained = empty ? now : drained;
+        if (is_over(recorder, now, &reaped))
+            break;
+        if (now - committed > COMMIT_EVERY_NS) {
+            committed = now;
+            if (!commit(recorder, drained, error))
+                return false;
+        }
+        probes_wait(recorder->probes, recorder->signals, !empty ? 0 : reaped ? 1 : DRAIN_EVERY_MS);
+        handle_signals(recorder);
+    }
+    // Hooks come off one at a time, so what they record from here on is not the whole truth.
+    uint64_t end = monotonic_ns();
+    translator_stop_at(recorder->translator, end);
+    probes_detach(recorder->probes);
+    while (!collect(recorder, true))
+        continue;
+    trace_set(writer_db(recorder->writer), "complete", DB_INT(true));
+    if (!commit(recorder, end, error))
+        return false;
+    translator_finish(recorder->translator);
+    return commit(recorder, end, error);
+}
+
+static void wait_for_command(struct recorder *recorder)
+{
+    launch_cancel(&recorder->launch);
+    while (!launch_reap(&recorder->launch, false)) {
+        poll(&(struct pollfd){recorder->signals, POLLIN, 0}, 1, -1);
+        handle_signals(recorder);
+    }
+}
+
+bool record_trace(const struct recording_options *options, struct recording_result *result,
+                  GError **error)
+{
+    struct recorder recorder = {.options = options, .signals = -1};
+    bool started = start(&recorder, error);
+    if (started && !options->command && !options->duration_ns)
+        tell(&recorder, "recording; press Ctrl-C to stop");
+    bool recorded = started && run(&recorder, error);
+
+    translator_free(recorder.translator);
+    writer_free(recorder.writer);
+    probes_free(recorder.probes);
+    broker_stop(recorder.broker);
+    if (started && recorder.launch.pid)
+        tell(&recorder, "recording has stopped; waiting for %s to end", options->command[0]);
+    wait_for_command(&recorder);
+    if (recorder.signals >= 0) {
+        handle_signals(&recorder);
+        close(recorder.signals);
+        sigprocmask(SIG_SETMASK, &recorder.old_mask, NULL);
+    }
+    bool never_ran = !started && (recorder.launch.status == STATUS_NOT_FOUND ||
+                                  recorder.launch.status == STATUS_CANNOT_RUN);
+    *result = (struct recording_result){.status = recorded || never_ran ? recorder.launch.status
+                                                                        : STATUS_OWN_FAILURE,
+                                        .has_trace = started};
+    return recorded;
+}

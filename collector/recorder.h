@@ -1,0 +1,27 @@
+// One capture, from loading the kernel programs to an unfinished trace on disk.
+#pragma once
+
+#include "store/db.h"
+
+struct recording_options {
+    const char *output;
+    // Exactly one of these four.
+    char *const *command;
+    const GArray *pids; // of int
+    const char *cgroup;
+    bool everything;
+
+    int64_t duration_ns; // 0 for no limit
+    int64_t buffer_bytes;
+    unsigned sample_hz;
+    void (*tell)(const char *message); // progress and warnings
+};
+
+struct recording_result {
+    int status;     // the command's, or the shell's for one that could not run
+    bool has_trace; // even after a failure, what was written opens
+};
+
+// Drops the process's privileges on the way. Returns once the command, if any, has ended.
+bool record_trace(const struct recording_options *options, struct recording_result *result,
+                  GError **error);

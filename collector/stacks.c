@@ -1,0 +1,326 @@
+#include "collector/stacks.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/names.h"
+#include "collector/source_lines.h"
+#include "collector/symbol_list.h"
+#include "store/id_map.h"
+
+// How far up a stack the function that gives a futex its meaning can be.
+enum { PURPOSE_DEPTH = 6 };
+
+// One address of code.
+struct point {
+    uint32_t id;
+    enum cause futex_purpose;
+    Dwarf_Frame *rules; // or NULL
+};
+
+struct stacks {
+    struct writer *writer;
+    struct modules *modules;
+    uint64_t *memo;
+    int kernel_symbols;
+    GHashTable *purposes;      // stack -> enum cause
+    GHashTable *kernel_points; // address -> id
+    GPtrArray *jit_spaces;
+    uint32_t kernel_module, anonymous_module, in_kernel;
+};
+
+struct stacks *stacks_new(struct writer *writer, struct modules *modules, uint64_t *memo,
+                          int kernel_symbols)
+{
+    struct stacks *stacks = g_new(struct stacks, 1);
+    *stacks = (struct stacks){.writer = writer,
+                              .modules = modules,
+                              .memo = memo,
+                              .kernel_symbols = kernel_symbols,
+                              .purposes = id_map_new(NULL),
+                              .kernel_points = id_map_new(NULL),
+                              .jit_spaces = g_ptr_array_new_with_free_func(address_space_release)};
+    stacks->kernel_module = writer_module(writer, "[kernel]", NULL);
+    stacks->anonymous_module = writer_module(writer, "[anonymous]", NULL);
+    stacks->in_kernel = writer_address(writer, stacks->kernel_module, 0);
+    writer_frames(writer, stacks->in_kernel, &(struct frame){"[kernel]", .library = true}, 1);
+    return stacks;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    if (!stacks)
+        return;
+    if (stacks->kernel_symbols >= 0)
+        close(stacks->kernel_symbols);
+    g_hash_table_unref(stacks->purposes);
+    g_hash_table_unref(stacks->kernel_points);
+    g_ptr_array_unref(stacks->jit_spaces);
+    g_free(stacks);
+}
+
+static void free_point(void *point)
+{
+    free(((struct point *)point)->rules);
+    g_free(point);
+}
+
+static char *symbol_name(struct module *module, uint64_t address)
+{
+    const struct symbol *symbol = module_symbol(module, address);
+    return symbol ? readable_name(symbol->name) : NULL;
+}
+
+static const struct point *module_point(struct stacks *stacks, struct module *module,
+                                        uint64_t address)
+{
+    if (!module->points) {
+        module->points = id_map_new(free_point);
+        module->id = writer_module(stacks->writer, module->path, module->build_id);
+    }
+    struct point *point = id_map_get(module->points, address);
+    if (point)
+        return point;
+    g_autofree char *name = symbol_name(module, address);
+    point = g_new(struct point, 1);
+    *point = (struct point){writer_address(stacks->writer, module->id, address),
+                            futex_purpose(name), module_frame(module, address)};
+    struct frame frame = {name, .library = is_library_frame(module->path, name, NULL)};
+    writer_frames(stacks->writer, point->id, &frame, 1);
+    id_map_put(module->points, address, point);
+    return point;
+}
+
+static const struct point *jit_point(struct stacks *stacks, struct address_space *space,
+                                     uint64_t address)
+{
+    struct point *point = id_map_get(space->jit_points, address);
+    if (point)
+        return point;
+    if (!g_hash_table_size(space->jit_points)) {
+        g_ptr_array_add(stacks->jit_spaces, g_rc_box_acquire(space));
+        space->perf_map =
+            broker_open_process(stacks->modules->broker, space->pid, PROCESS_PERF_MAP);
+    }
+    point = g_new(struct point, 1);
+    *point = (struct point){writer_address(stacks->writer, stacks->anonymous_module, address),
+                            CAUSE_FUTEX, NULL};
+    writer_frames(stacks->writer, point->id, &(struct frame){0}, 1);
+    id_map_put(space->jit_points, address, point);
+    return point;
+}
+
+static const struct mapping *code_of(const struct address_space *space, const struct unwinder *at)
+{
+    return address_space_code_at(space, at->registers[REGISTER_PC] - !at->interrupted);
+}
+
+static const struct point *point_of(struct stacks *stacks, struct address_space *space,
+                                    const struct unwinder *at)
+{
+    // A return address may already belong to the next line, or the next function.
+    uint64_t address = at->registers[REGISTER_PC] - !at->interrupted;
+    const struct mapping *code = code_of(space, at);
+    // Some JITs map their code from a memfd.
+    if (!code || (!code->module->highest && strstr(code->module->path, "memfd:")))
+        return jit_point(stacks, space, address);
+    return module_point(stacks, code->module, address - code->bias);
+}
+
+// Without a table any step is a guess, so one out of known code must land in known code.
+static bool guess_caller(const struct address_space *space, struct unwinder *unwinder)
+{
+    const struct mapping *code = code_of(space, unwinder);
+    struct unwinder leaf = *unwinder, framed = *unwinder;
+    // Such as clone(), whose table stops short of the system call.
+    bool is_bare_call = code && code->module->eh_frame && unwinder->interrupted;
+    if (is_bare_call && unwind_leaf(&leaf) && code_of(space, &leaf))
+        *unwinder = leaf;
+    else if (unwind_by_frame_pointer(&framed) && (!code || code_of(space, &framed)))
+        *unwinder = framed;
+    else
+        return false;
+    return true;
+}
+
+struct memo_step {
+    uint64_t hash;
+    uint32_t next;
+};
+
+static void teach(struct stacks *stacks, const struct memo_step *steps, size_t count)
+{
+    while (count--)
+        __atomic_store_n(&stacks->memo[memo_index(steps[count].hash)],
+                         steps[count].hash >> 32 << 32 | steps[count].next, __ATOMIC_RELAXED);
+}
+
+uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const __u64 *registers,
+                       struct stack_copy copy, bool remember)
+{
+    struct unwinder unwinder = {.stack = copy, .interrupted = true};
+    memcpy(unwinder.registers, registers, sizeof(unwinder.registers));
+    const struct point *points[MAX_FRAMES];
+    struct memo_step steps[MAX_FRAMES + 1];
+    size_t depth = 0, taught = 0;
+#ifdef __aarch64__
+    uint64_t link = registers[REGISTER_LR];
+#else
+    uint64_t link = 0;
+#endif
+    uint64_t sp = registers[REGISTER_SP];
+    uint64_t hash = memo_root(space->image, registers[REGISTER_PC], sp, link);
+    while (depth < MAX_FRAMES) {
+        const struct point *point = points[depth++] = point_of(stacks, space, &unwinder);
+        if (!(point->rules ? unwind_by_table(&unwinder, point->rules)
+                           : guess_caller(space, &unwinder)))
+            break;
+        if (unwinder.slot >= sp) {
+            steps[taught++] = (struct memo_step){hash, unwinder.slot - sp};
+            hash = hash_mix(hash, unwinder.raw);
+        } else if (depth > 1 || unwinder.raw != link) {
+            remember = false; // the kernel side could not check this frame
+        }
+    }
+
+    uint32_t stack = 0;
+    enum cause purpose = CAUSE_FUTEX;
+    for (size_t i = depth; i--;) {
+        stack = writer_stack(stacks->writer, stack, points[i]->id);
+        // The innermost meaning counts, but a lock built on parking is still a lock.
+        if (i < PURPOSE_DEPTH && points[i]->futex_purpose != CAUSE_FUTEX && purpose != CAUSE_LOCK)
+            purpose = points[i]->futex_purpose;
+    }
+    if (purpose != CAUSE_FUTEX)
+        id_map_put_number(stacks->purposes, stack, purpose);
+    steps[taught++] = (struct memo_step){hash, MEMO_LEAF | stack};
+    if (remember)
+        teach(stacks, steps, taught);
+    return stack;
+}
+
+void stacks_forget(struct stacks *stacks)
+{
+    memset(stacks->memo, 0, MEMO_ENTRIES * sizeof(*stacks->memo));
+}
+
+uint32_t stacks_add_kernel(struct stacks *stacks, uint32_t stack, const __u64 *addresses)
+{
+    if (!addresses)
+        return writer_stack(stacks->writer, stack, stacks->in_kernel);
+    for (size_t i = MAX_KERNEL_FRAMES; i--;) {
+        if (!addresses[i])
+            continue;
+        uint32_t id = id_map_number(stacks->kernel_points, addresses[i] - 1);
+        if (!id) {
+            // The address itself stays out of the trace: it would reveal the kernel's layout.
+            id = writer_address(stacks->writer, stacks->kernel_module, 0);
+            id_map_put_number(stacks->kernel_points, addresses[i] - 1, id);
+        }
+        stack = writer_stack(stacks->writer, stack, id);
+    }
+    return stack;
+}
+
+enum cause stacks_futex_purpose(struct stacks *stacks, uint32_t stack)
+{
+    return id_map_number(stacks->purposes, stack) ?: CAUSE_FUTEX;
+}
+
+static void name_from_source(struct stacks *stacks, struct module *module,
+                             struct source_lines *lines, uint64_t address, uint32_t id)
+{
+    g_autoptr(GArray) sources = source_lines_at(lines, address);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    g_autofree struct frame *frames = g_new(struct frame, sources->len);
+    for (size_t i = 0; i < sources->len; i++) {
+        const struct source_frame *source = &g_array_index(sources, struct source_frame, i);
+        bool inlined = i + 1 < sources->len;
+        char *name = inlined ? NULL : symbol_name(module, address);
+        if (!name && source->function)
+            name = readable_name(source->function);
+        g_ptr_array_add(names, name);
+        frames[i] = (struct frame){name, source->file, source->line, inlined,
+                                   is_library_frame(module->path, name, source->file)};
+    }
+    if (sources->len)
+        writer_frames(stacks->writer, id, frames, sources->len);
+}
+
+static void name_module(struct stacks *stacks, struct module *module)
+{
+    Dwarf *dwarf = module->points ? module_dwarf(module) : NULL;
+    if (!dwarf)
+        return;
+    struct source_lines *lines = source_lines_new(dwarf);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, module->points);
+    for (void *address, *point; g_hash_table_iter_next(&iterator, &address, &point);)
+        name_from_source(stacks, module, lines, GPOINTER_TO_SIZE(address),
+                         ((struct point *)point)->id);
+    source_lines_free(lines);
+}
+
+// The frames of the tracing itself, and those that every system call has.
+static bool is_plumbing(const char *name)
+{
+    return g_regex_match_simple(
+        "^(_*bpf_|__traceiter_|trace_|__schedule$|entry_SYSCALL|do_syscall_64|"
+        "x64_sys_call|el0|do_el0|invoke_syscall)",
+        name, 0, 0);
+}
+
+static void name_listed(struct stacks *stacks, GHashTable *points, int file, bool in_kernel)
+{
+    g_autoptr(GArray) wanted = g_array_new(false, false, sizeof(struct wanted_name));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, points);
+    for (void *address, *point; g_hash_table_iter_next(&iterator, &address, &point);) {
+        struct wanted_name entry = {.address = GPOINTER_TO_SIZE(address)};
+        entry.id = in_kernel ? GPOINTER_TO_SIZE(point) : ((struct point *)point)->id;
+        g_array_append_val(wanted, entry);
+    }
+    (in_kernel ? find_kernel_names : find_perf_map_names)(file, wanted);
+    for (size_t i = 0; i < wanted->len; i++) {
+        const struct wanted_name *entry = &g_array_index(wanted, struct wanted_name, i);
+        if (entry->name && !(in_kernel && is_plumbing(entry->name)))
+            writer_frames(stacks->writer, entry->id,
+                          &(struct frame){entry->name, .library = in_kernel}, 1);
+        g_free(entry->name);
+    }
+}
+
+// A map written after its first frame was seen. One older than the process is a namesake's.
+static int open_late_perf_map(struct stacks *stacks, const struct address_space *space)
+{
+    int file = broker_open_process(stacks->modules->broker, space->pid, PROCESS_PERF_MAP);
+    if (file >= 0 || !space->born_wall_ns)
+        return file;
+    g_autofree char *path = g_strdup_printf("/tmp/perf-%d.map", space->pid);
+    struct file_identity identity;
+    file = open_regular(path, false);
+    if (file >= 0 &&
+        !(identity_of(file, &identity) && identity.mtime_ns >= (uint64_t)space->born_wall_ns)) {
+        close(file);
+        return -1;
+    }
+    return file;
+}
+
+void stacks_name_fully(struct stacks *stacks)
+{
+    for (size_t i = 0; i < stacks->modules->all->len; i++)
+        name_module(stacks, stacks->modules->all->pdata[i]);
+    for (size_t i = 0; i < stacks->jit_spaces->len; i++) {
+        struct address_space *space = stacks->jit_spaces->pdata[i];
+        int file = space->perf_map >= 0 ? space->perf_map : open_late_perf_map(stacks, space);
+        space->perf_map = -1;
+        if (file >= 0)
+            name_listed(stacks, space->jit_points, file, false);
+    }
+    if (stacks->kernel_symbols >= 0 && g_hash_table_size(stacks->kernel_points)) {
+        name_listed(stacks, stacks->kernel_points, stacks->kernel_symbols, true);
+        stacks->kernel_symbols = -1;
+    }
+}

@@ -1,0 +1,29 @@
+// Turns copies of stacks into the trace's stacks, and teaches the kernel side to recognise them.
+//
+// A frame gets its symbol's name at once, which is cheap and survives a crash. Files, lines and
+// inlined frames, and the names of kernel and JIT frames, wait until the program is out of the way.
+#pragma once
+
+#include "collector/address_space.h"
+#include "collector/unwind.h"
+#include "store/writer.h"
+
+struct stacks;
+
+// `memo` is the kernel side's. `kernel_symbols` is /proc/kallsyms, opened with privileges, or -1.
+struct stacks *stacks_new(struct writer *writer, struct modules *modules, uint64_t *memo,
+                          int kernel_symbols);
+void stacks_free(struct stacks *stacks);
+
+uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const __u64 *registers,
+                       struct stack_copy copy, bool remember);
+// Code has been replaced, so the same addresses may now mean something else.
+void stacks_forget(struct stacks *stacks);
+
+// `user` with the kernel's frames on top; with no `addresses`, one frame that stands for them all.
+uint32_t stacks_add_kernel(struct stacks *stacks, uint32_t user, const __u64 *addresses);
+
+// What a futex wait at this stack is for.
+enum cause stacks_futex_purpose(struct stacks *stacks, uint32_t stack);
+
+void stacks_name_fully(struct stacks *stacks);

@@ -1,0 +1,91 @@
+#include "collector/symbol_list.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LONGEST_LINE = 1024, LARGEST_KERNEL_FUNCTION = 1 << 16 };
+
+static int by_address(const void *left, const void *right)
+{
+    const struct wanted_name *a = left, *b = right;
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+static size_t first_at_or_above(const GArray *wanted, uint64_t address)
+{
+    size_t low = 0, high = wanted->len;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (g_array_index(wanted, struct wanted_name, middle).address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void offer(GArray *wanted, uint64_t start, uint64_t size, const char *name,
+                  bool nearest_wins)
+{
+    for (size_t i = first_at_or_above(wanted, start); i < wanted->len; i++) {
+        struct wanted_name *entry = &g_array_index(wanted, struct wanted_name, i);
+        if (entry->address - start >= size)
+            break;
+        if (nearest_wins && entry->name && entry->start >= start)
+            continue;
+        g_free(entry->name);
+        entry->name = g_strdup(name);
+        entry->start = start;
+    }
+}
+
+static void read_lines(int file, GArray *wanted, void (*handle)(GArray *, char *))
+{
+    FILE *stream = fdopen(file, "r");
+    char line[LONGEST_LINE];
+    if (!stream) {
+        close(file);
+        return;
+    }
+    g_array_sort(wanted, by_address);
+    for (bool at_start = true; fgets(line, sizeof(line), stream);) {
+        bool ends = strchr(line, '\n');
+        if (at_start)
+            handle(wanted, g_strchomp(line));
+        at_start = ends;
+    }
+    fclose(stream);
+}
+
+// "ffffffff81000000 T name\t[module]"
+static void handle_kernel_line(GArray *wanted, char *line)
+{
+    char *rest;
+    uint64_t start = g_ascii_strtoull(line, &rest, 16);
+    if (!start || strlen(rest) < strlen(" T x") || g_ascii_tolower(rest[1]) != 't')
+        return;
+    char *name = rest + strlen(" T ");
+    name[strcspn(name, "\t")] = '\0';
+    offer(wanted, start, LARGEST_KERNEL_FUNCTION, name, true);
+}
+
+// "7f001000 40 name". A later entry for the same address is newer code.
+static void handle_perf_line(GArray *wanted, char *line)
+{
+    char *rest;
+    uint64_t start = g_ascii_strtoull(line, &rest, 16), size = g_ascii_strtoull(rest, &rest, 16);
+    if (start && g_ascii_isspace(*rest))
+        offer(wanted, start, size, g_strchug(rest), false);
+}
+
+void find_kernel_names(int file, GArray *wanted)
+{
+    read_lines(file, wanted, handle_kernel_line);
+}
+
+void find_perf_map_names(int file, GArray *wanted)
+{
+    read_lines(file, wanted, handle_perf_line);
+}

@@ -1,0 +1,87 @@
+// The translator's state, shared by its parts.
+#pragma once
+
+#include "collector/files.h"
+#include "collector/stacks.h"
+#include "collector/translate.h"
+#include "store/id_map.h"
+
+// Reference-counted by its threads.
+struct process {
+    uint32_t pid, parent_pid;
+    struct address_space *space;
+    uint32_t main_actor;
+    uint32_t ending_actor; // the thread that ended it
+    unsigned threads;      // that have not begun to exit
+    bool launched;
+};
+
+// What the collector still needs to know about a wait when its wakeup comes.
+struct wait {
+    enum cause cause;
+    uint32_t flags; // the event's
+    enum file_type file_type;
+};
+
+struct thread {
+    uint32_t actor;
+    uint32_t pid, tid;
+    enum actor_role role;
+    struct process *process; // traced threads only
+    char name[17];
+    struct wait wait;
+    uint32_t new_child; // forked since it last stopped
+    uint32_t own_resource;
+    // From the records that come just before a switch.
+    __u64 kernel_stack[MAX_KERNEL_FRAMES];
+    char *path_argument;
+};
+
+struct translator {
+    struct writer *writer;
+    struct modules modules;
+    struct stacks *stacks;
+    struct files *files;
+    uint64_t start_ns, end_ns;
+    bool launching;
+    size_t live_threads, launched_threads;
+    GHashTable *threads;   // the kernel side's key -> struct thread
+    GHashTable *processes; // pid -> struct process, while it has threads
+    GHashTable *unreaped;  // (parent pid, pid) -> the actor that ended that process
+    GHashTable *copies;    // ticket -> stack
+    uint32_t calls[MAX_SYSCALLS];
+};
+
+// translate.c
+
+// An event with the record's time and CPU.
+struct event event_at(const struct translator *translator, const struct record *record,
+                      enum event_kind kind, uint32_t actor);
+// Records when the trace began, by the wall clock and by the monotonic one.
+void store_start_time(struct translator *translator);
+// The stack that a record refers to.
+uint32_t stack_of(struct translator *translator, const struct record *record);
+
+// threads.c
+
+struct thread *thread_of(struct translator *translator, uint64_t key);
+// NULL also for one that is not traced.
+struct thread *traced_thread(struct translator *translator, uint64_t key);
+void thread_free(void *thread);
+void process_release(void *process);
+void on_thread_record(struct translator *translator, const struct thread_record *record);
+void on_fork_record(struct translator *translator, const struct thread_record *record);
+void on_exec_record(struct translator *translator, const struct exec_record *record);
+void on_rename_record(struct translator *translator, const struct thread_record *record);
+void on_exit_group_record(struct translator *translator, const struct record *record);
+void on_exit_record(struct translator *translator, const struct transfer_record *record);
+void on_reap_record(struct translator *translator, const struct transfer_record *record);
+void on_mapping_record(struct translator *translator, const struct mapping_record *record);
+void forget_thread(struct translator *translator, uint64_t key);
+
+// waits.c
+
+void on_switch_record(struct translator *translator, const struct switch_record *record);
+void on_snapshot_record(struct translator *translator, const struct snapshot_record *record);
+void on_wake_record(struct translator *translator, const struct wake_record *record);
+void on_polled_record(struct translator *translator, const struct transfer_record *record);

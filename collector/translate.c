@@ -1,0 +1,226 @@
+#include "collector/translate.h"
+
+#include <string.h>
+
+#include "collector/threads.h"
+#include "store/trace.h"
+
+int64_t trace_time(const struct translator *translator, uint64_t ns)
+{
+    return translator->start_ns && ns > translator->start_ns ? (int64_t)(ns - translator->start_ns)
+                                                             : 0;
+}
+
+void store_start_time(struct translator *translator)
+{
+    struct db *db = writer_db(translator->writer);
+    int64_t wall = g_get_real_time() * 1000 - trace_time(translator, monotonic_ns());
+    trace_set(db, "start_unix_ns", DB_INT(wall));
+    trace_set(db, "start_monotonic_ns", DB_INT(translator->start_ns));
+}
+
+struct translator *translator_new(struct writer *writer, struct broker *broker, uint64_t *memo,
+                                  int kernel_symbols, uint64_t start_ns)
+{
+    struct translator *translator = g_new(struct translator, 1);
+    *translator = (struct translator){.writer = writer,
+                                      .files = files_new(writer),
+                                      .start_ns = start_ns,
+                                      .end_ns = UINT64_MAX,
+                                      .launching = !start_ns,
+                                      .threads = id_map_new(thread_free),
+                                      .processes = id_map_new(process_release),
+                                      .unreaped = id_map_new(NULL),
+                                      .copies = id_map_new(NULL)};
+    modules_init(&translator->modules, broker);
+    translator->stacks = stacks_new(writer, &translator->modules, memo, kernel_symbols);
+    if (start_ns)
+        store_start_time(translator);
+    return translator;
+}
+
+void translator_free(struct translator *translator)
+{
+    if (!translator)
+        return;
+    g_hash_table_unref(translator->threads);
+    g_hash_table_unref(translator->processes);
+    g_hash_table_unref(translator->unreaped);
+    g_hash_table_unref(translator->copies);
+    stacks_free(translator->stacks);
+    files_free(translator->files);
+    modules_clear(&translator->modules);
+    g_free(translator);
+}
+
+size_t translator_live_threads(const struct translator *translator)
+{
+    return translator->live_threads;
+}
+
+bool translator_command_is_gone(const struct translator *translator)
+{
+    return !translator->launching && !translator->launched_threads;
+}
+
+void translator_stop_at(struct translator *translator, uint64_t ns)
+{
+    translator->end_ns = ns;
+}
+
+void translator_finish(struct translator *translator)
+{
+    stacks_name_fully(translator->stacks);
+}
+
+struct event event_at(const struct translator *translator, const struct record *record,
+                      enum event_kind kind, uint32_t actor)
+{
+    return (struct event){
+        .ts = trace_time(translator, record->ts), .cpu = record->cpu, .kind = kind, .actor = actor};
+}
+
+uint32_t stack_of(struct translator *translator, const struct record *record)
+{
+    if (!(record->stack & STACK_COPIED))
+        return record->stack;
+    uint32_t stack = id_map_number(translator->copies, record->stack);
+    id_map_remove(translator->copies, record->stack);
+    return stack;
+}
+
+static void on_stack_record(struct translator *translator, const struct stack_record *record)
+{
+    const struct thread *thread = traced_thread(translator, record->head.thread);
+    // In the middle of an exec, the registers belong to a program that is gone.
+    if (!thread || thread->process->space->image != record->image)
+        return;
+    uint64_t sp = record->registers[REGISTER_SP];
+    struct stack_copy copy = {sp - sp % STACK_PAGE, record->pages * STACK_PAGE,
+                              (const uint8_t *)(record + 1)};
+    bool is_sample = record->head.type == RECORD_SAMPLE;
+    uint32_t stack = stacks_unwind(translator->stacks, thread->process->space, record->registers,
+                                   copy, !is_sample);
+    if (!is_sample) {
+        id_map_put_number(translator->copies, record->head.stack, stack);
+        return;
+    }
+    struct event event = event_at(translator, &record->head, EVENT_SAMPLE, thread->actor);
+    event.stack = record->head.flags & SAMPLE_IN_KERNEL
+                      ? stacks_add_kernel(translator->stacks, stack, NULL)
+                      : stack;
+    writer_event(translator->writer, &event);
+}
+
+static void on_transfer_record(struct translator *translator, const struct transfer_record *record,
+                               enum event_kind kind)
+{
+    const struct thread *thread = traced_thread(translator, record->head.thread);
+    if (!thread && kind != EVENT_ARRIVE)
+        return;
+    uint8_t flags = record->head.flags;
+    struct event event = event_at(translator, &record->head, kind, thread ? thread->actor : 0);
+    event.value = record->position;
+    event.bytes = record->bytes;
+    event.flags = (flags & TRANSFER_EMPTY ? EVENT_EMPTY : 0) |
+                  (flags & TRANSFER_OPENING ? EVENT_OPENING : 0) |
+                  (flags & TRANSFER_CLOSING ? EVENT_CLOSING : 0) |
+                  (flags & TRANSFER_UNKNOWN_LENGTH ? EVENT_UNKNOWN_LENGTH : 0);
+    if ((flags & TRANSFER_BY_CHANNEL ? files_route_tcp : files_route)(translator->files,
+                                                                      record->key, &event))
+        writer_event(translator->writer, &event);
+}
+
+static void on_wait_detail(struct translator *translator, const struct record *record)
+{
+    struct thread *thread = traced_thread(translator, record->thread);
+    if (thread && record->type == RECORD_KERNEL_STACK) {
+        memcpy(thread->kernel_stack, ((const struct kernel_stack_record *)record)->addresses,
+               sizeof(thread->kernel_stack));
+    } else if (thread) {
+        g_free(thread->path_argument);
+        thread->path_argument =
+            g_strndup(((const struct path_argument_record *)record)->path, MAX_NAME_BYTES);
+    }
+}
+
+void translate_record(const struct record *head, void *data)
+{
+    struct translator *translator = data;
+    const void *record = head;
+    if (head->ts > translator->end_ns)
+        return;
+    switch ((enum record_type)head->type) {
+    case RECORD_THREAD:
+        on_thread_record(translator, record);
+        break;
+    case RECORD_FORK:
+        on_fork_record(translator, record);
+        break;
+    case RECORD_EXEC:
+        on_exec_record(translator, record);
+        break;
+    case RECORD_RENAME:
+        on_rename_record(translator, record);
+        break;
+    case RECORD_EXIT_GROUP:
+        on_exit_group_record(translator, record);
+        break;
+    case RECORD_EXIT:
+        on_exit_record(translator, record);
+        break;
+    case RECORD_REAP:
+        on_reap_record(translator, record);
+        break;
+    case RECORD_MAPPING:
+        on_mapping_record(translator, record);
+        break;
+    case RECORD_SWITCH:
+        on_switch_record(translator, record);
+        break;
+    case RECORD_SNAPSHOT:
+        on_snapshot_record(translator, record);
+        break;
+    case RECORD_WAKE:
+        on_wake_record(translator, record);
+        break;
+    case RECORD_POLLED:
+        on_polled_record(translator, record);
+        break;
+    case RECORD_FILE:
+        files_describe(translator->files, record);
+        break;
+    case RECORD_SEND:
+        on_transfer_record(translator, record, EVENT_SEND);
+        break;
+    case RECORD_SENT:
+        on_transfer_record(translator, record, EVENT_SENT);
+        break;
+    case RECORD_ARRIVE:
+        on_transfer_record(translator, record, EVENT_ARRIVE);
+        break;
+    case RECORD_CONSUME:
+        on_transfer_record(translator, record, EVENT_CONSUME);
+        break;
+    case RECORD_STACK_COPY:
+    case RECORD_SAMPLE:
+        on_stack_record(translator, record);
+        break;
+    case RECORD_KERNEL_STACK:
+    case RECORD_PATH_ARGUMENT:
+        on_wait_detail(translator, record);
+        break;
+    }
+}
+
+void translate_loss(struct translator *translator, const struct loss *loss)
+{
+    if (loss->first_ns > translator->end_ns)
+        return;
+    writer_event(
+        translator->writer,
+        &(struct event){.kind = EVENT_GAP,
+                        .ts = trace_time(translator, loss->first_ns),
+                        .value = trace_time(translator, MIN(loss->last_ns, translator->end_ns)),
+                        .bytes = MIN(loss->count, UINT32_MAX)});
+}

@@ -1,0 +1,28 @@
+// Translates the kernel side's records into the trace's vocabulary.
+#pragma once
+
+#include "collector/broker.h"
+#include "collector/probes.h"
+#include "store/writer.h"
+
+struct translator;
+
+// The trace begins at `start_ns`; or, if that is 0, at the first exec.
+// Takes over `kernel_symbols`, which is /proc/kallsyms or -1.
+struct translator *translator_new(struct writer *writer, struct broker *broker, uint64_t *memo,
+                                  int kernel_symbols, uint64_t start_ns);
+void translator_free(struct translator *translator);
+
+record_handler translate_record;
+void translate_loss(struct translator *translator, const struct loss *loss);
+
+// A time on the monotonic clock as the trace counts it.
+int64_t trace_time(const struct translator *translator, uint64_t ns);
+size_t translator_live_threads(const struct translator *translator);
+// Whether every thread of the launched process has made its last switch.
+bool translator_command_is_gone(const struct translator *translator);
+
+// Records after this time are dropped.
+void translator_stop_at(struct translator *translator, uint64_t ns);
+// Looks up what was too slow to look up while the program ran.
+void translator_finish(struct translator *translator);

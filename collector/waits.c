@@ -1,0 +1,311 @@
+// Says what each wait is on, and what each wakeup adds to that.
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "collector/syscalls.h"
+#include "collector/threads.h"
+
+static uint32_t call_id(struct translator *translator, int number)
+{
+    if (number < 0 || number >= MAX_SYSCALLS)
+        return 0;
+    if (!translator->calls[number]) {
+        g_autofree char *numbered = g_strdup_printf("syscall %d", number);
+        translator->calls[number] =
+            writer_call(translator->writer, syscall_numbered(number)->name ?: numbered);
+    }
+    return translator->calls[number];
+}
+
+static void explain_futex(struct translator *translator, const struct thread *thread,
+                          const struct wait_reason *reason, struct event *event)
+{
+    struct address_space *space = thread->process->space;
+    unsigned command = reason->operation & FUTEX_CMD_MASK;
+    event->cause = command == FUTEX_LOCK_PI
+                       ? CAUSE_LOCK
+                       : stacks_futex_purpose(translator->stacks, event->stack);
+    event->resource = id_map_number(space->futexes, reason->object);
+    if (event->resource)
+        return;
+    g_autofree char *name = address_space_variable_at(space, reason->object)
+                                ?: g_strdup_printf("0x%" PRIx64, (uint64_t)reason->object);
+    event->resource = writer_resource(translator->writer, name);
+    id_map_put_number(space->futexes, reason->object, event->resource);
+}
+
+static bool is_named(const struct wait_reason *reason, const char *const *names)
+{
+    return g_strv_contains(names, syscall_numbered(reason->call)->name ?: "");
+}
+
+// Returns the file's type.
+static enum file_type explain_file(struct translator *translator, const struct wait_reason *reason,
+                                   struct event *event)
+{
+    static const char *const locking[] = {"flock", "fcntl", NULL};
+    static const char *const syncing[] = {"fsync", "fdatasync", "syncfs", "sync_file_range", NULL};
+    struct open_file *file = files_find(translator->files, reason->object);
+    if (!file)
+        return FILE_OTHER;
+    bool writing = reason->flags & WAIT_WRITING;
+    bool interruptible = !(reason->flags & WAIT_UNINTERRUPTIBLE);
+    bool connecting = syscall_numbered(reason->call)->class == CALL_CONNECT;
+    event->resource = files_resource(translator->files, file, writing || connecting);
+    if (file->type != FILE_REGULAR && interruptible) {
+        event->cause = file->cause;
+        event->flags |= writing ? EVENT_FOR_ROOM : 0;
+    } else if (interruptible && is_named(reason, locking)) {
+        event->cause = CAUSE_LOCK;
+    } else if (is_named(reason, syncing)) {
+        event->cause = CAUSE_DISK;
+    }
+    return file->type;
+}
+
+static void explain_fault(struct translator *translator, const struct thread *thread,
+                          const struct wait_reason *reason, struct event *event)
+{
+    const struct mapping *code = address_space_code_at(thread->process->space, reason->object);
+    const struct mapping *data = address_space_data_at(thread->process->space, reason->object);
+    event->cause = CAUSE_PAGE_FAULT;
+    // Without I/O, the page may be in anonymous memory that has replaced a file's.
+    if (reason->flags & WAIT_IO)
+        event->resource = code   ? files_named(translator->files, code->module->path)
+                          : data ? data->resource
+                                 : 0;
+}
+
+static void explain_call(struct translator *translator, const struct thread *thread,
+                         const struct wait_reason *reason, struct event *event)
+{
+    static const enum cause causes[] = {
+        [CALL_FUTEX_VECTOR] = CAUSE_FUTEX, [CALL_EPOLL] = CAUSE_POLL,
+        [CALL_POLL] = CAUSE_POLL,          [CALL_SELECT] = CAUSE_POLL,
+        [CALL_URING] = CAUSE_IO_URING,     [CALL_SLEEP] = CAUSE_TIMER,
+        [CALL_WAIT4] = CAUSE_JOIN,         [CALL_WAITID] = CAUSE_JOIN,
+        [CALL_SIGWAIT] = CAUSE_SIGNAL,     [CALL_EXIT_GROUP] = CAUSE_NONE,
+    };
+    enum call_class class = syscall_numbered(reason->call)->class;
+    if (class == CALL_FUTEX)
+        explain_futex(translator, thread, reason, event);
+    else if (causes[class])
+        event->cause = causes[class];
+    // wait4 takes a pid, or 0 and below for several; waitid takes P_ALL, which is 0.
+    bool any_child = event->cause == CAUSE_JOIN && class != CALL_FUTEX && (int)reason->object <= 0;
+    if (any_child || event->cause == CAUSE_POLL || event->cause == CAUSE_IO_URING ||
+        event->cause == CAUSE_SIGNAL)
+        event->flags |= EVENT_ANY;
+}
+
+static void explain_wait(struct translator *translator, struct thread *thread,
+                         const struct wait_reason *reason, struct event *event)
+{
+    enum call_class class = syscall_numbered(reason->call)->class;
+    enum file_type file_type = FILE_OTHER;
+    g_autofree char *path = g_steal_pointer(&thread->path_argument);
+    event->cause = CAUSE_KERNEL;
+    event->call = call_id(translator, reason->call);
+    event->flags |= reason->flags & WAIT_AGAIN ? EVENT_AGAIN : 0;
+    if (reason->flags & WAIT_STOPPED) {
+        event->cause = CAUSE_SIGNAL;
+        event->resource = files_named(translator->files, "SIGCONT");
+    } else if (reason->flags & WAIT_FAULT) {
+        explain_fault(translator, thread, reason, event);
+    } else if (class >= CALL_READ && class <= CALL_FILE) {
+        file_type = explain_file(translator, reason, event);
+    } else if (path && *path) {
+        event->resource = files_named(translator->files, path);
+        file_type = FILE_REGULAR;
+    } else if (class == CALL_CLONE && thread->new_child) {
+        event->cause = CAUSE_SPAWN;
+    } else if (!(reason->flags & WAIT_UNINTERRUPTIBLE)) {
+        explain_call(translator, thread, reason, event);
+    }
+    if (reason->flags & WAIT_IO && event->cause == CAUSE_KERNEL)
+        event->cause = CAUSE_DISK;
+    if (reason->flags & WAIT_KERNEL_STACK)
+        event->stack = stacks_add_kernel(translator->stacks, event->stack, thread->kernel_stack);
+    thread->wait = (struct wait){event->cause, event->flags, file_type};
+}
+
+static uint32_t actor_of(const struct thread *thread)
+{
+    return thread ? thread->actor : 0;
+}
+
+void on_switch_record(struct translator *translator, const struct switch_record *record)
+{
+    const struct record *head = &record->head;
+    struct thread *prev = thread_of(translator, head->thread);
+    const struct thread *next = thread_of(translator, record->next);
+    uint32_t prev_actor = actor_of(prev), stack = stack_of(translator, head);
+    if (head->flags & SWITCH_PREV_TRACED && prev && prev->process) {
+        struct event event = event_at(
+            translator, head, head->flags & SWITCH_DEAD ? EVENT_EXIT : EVENT_SUSPEND, prev_actor);
+        event.other = actor_of(next);
+        event.stack = stack;
+        if (head->flags & SWITCH_BLOCKED)
+            explain_wait(translator, prev, &record->reason, &event);
+        else if (!(head->flags & SWITCH_DEAD))
+            event.cause = CAUSE_CPU;
+        writer_event(translator->writer, &event);
+        if (head->flags & SWITCH_BLOCKED && event.cause != CAUSE_SPAWN)
+            prev->new_child = 0;
+        if (head->flags & SWITCH_DEAD)
+            forget_thread(translator, head->thread);
+    }
+    if (head->flags & SWITCH_NEXT_TRACED && next && next->process) {
+        struct event event = event_at(translator, head, EVENT_RUN, next->actor);
+        event.other = prev_actor;
+        writer_event(translator->writer, &event);
+    }
+}
+
+// A thread that was asleep before the capture began has left its stack in its process's memory.
+static uint32_t stack_of_sleeper(struct translator *translator, const struct thread *thread,
+                                 const __u64 *registers)
+{
+    int memory = broker_open_process(translator->modules.broker, (int)thread->pid, PROCESS_MEMORY);
+    if (memory < 0)
+        return 0;
+    const size_t most = (size_t)MAX_STACK_PAGES * STACK_PAGE;
+    g_autofree uint8_t *bytes = g_malloc(most);
+    ssize_t size = pread(memory, bytes, most, (off_t)registers[REGISTER_SP]);
+    close(memory);
+    return size <= 0
+               ? 0
+               : stacks_unwind(translator->stacks, thread->process->space, registers,
+                               (struct stack_copy){registers[REGISTER_SP], size, bytes}, false);
+}
+
+void on_snapshot_record(struct translator *translator, const struct snapshot_record *record)
+{
+    struct thread *thread = traced_thread(translator, record->head.thread);
+    if (!thread)
+        return;
+    struct event event =
+        event_at(translator, &record->head,
+                 record->head.flags & SWITCH_ON_CPU ? EVENT_RUN : EVENT_SUSPEND, thread->actor);
+    event.flags = EVENT_SNAPSHOT;
+    event.cause = CAUSE_CPU;
+    if (record->head.flags & SWITCH_BLOCKED) {
+        event.stack = stack_of_sleeper(translator, thread, record->registers);
+        explain_wait(translator, thread, &record->reason, &event);
+    }
+    writer_event(translator->writer, &event);
+}
+
+static uint32_t resource_for(struct translator *translator, struct thread *child)
+{
+    if (!child->own_resource) {
+        g_autofree char *name = g_strdup_printf(
+            "%s (%s %u)", child->name, child->pid == child->tid ? "pid" : "tid", child->tid);
+        child->own_resource = writer_resource(translator->writer, name);
+    }
+    return child->own_resource;
+}
+
+static void explain_ready_file(struct translator *translator, struct open_file *file, bool writable,
+                               struct event *event)
+{
+    event->cause = file->cause;
+    event->resource = files_resource(translator->files, file, writable);
+    event->flags |= writable ? EVENT_FOR_ROOM : 0;
+}
+
+static bool waits_for_a_holder(const struct wait *wait)
+{
+    return wait->flags & EVENT_FOR_ROOM || wait->cause == CAUSE_LOCK || wait->cause == CAUSE_FUTEX;
+}
+
+static void explain_signal(struct translator *translator, const struct wait *wait, int signal,
+                           struct event *event)
+{
+    // The sender of a signal held nothing that the thread wanted.
+    if (waits_for_a_holder(wait))
+        event->other = 0;
+    if (wait->cause != CAUSE_SIGNAL &&
+        (signal == SIGKILL || (wait->cause != CAUSE_TIMER && wait->cause != CAUSE_POLL)))
+        return;
+    const char *abbreviation = sigabbrev_np(signal);
+    g_autofree char *name = abbreviation ? g_strconcat("SIG", abbreviation, NULL)
+                                         : g_strdup_printf("signal %d", signal);
+    event->cause = CAUSE_SIGNAL;
+    event->resource = files_named(translator->files, name);
+}
+
+static void explain_exit(struct translator *translator, const struct thread *woken,
+                         struct thread *waker, int signal, struct event *event)
+{
+    enum cause cause = event->cause ?: woken->wait.cause;
+    bool same_process = waker->pid == woken->pid;
+    if (cause == CAUSE_JOIN || (cause == CAUSE_SIGNAL && signal == SIGCHLD) ||
+        (cause == CAUSE_FUTEX && same_process && !signal)) {
+        event->cause = CAUSE_JOIN;
+        event->resource = resource_for(translator, waker);
+    }
+    // A process's last thread only tidies up after the one that ended it.
+    uint32_t ender = waker->process ? waker->process->ending_actor : 0;
+    if (!same_process && ender && ender != waker->actor && event->other) {
+        event->other = ender;
+        event->flags |= EVENT_ON_BEHALF;
+    }
+}
+
+void on_wake_record(struct translator *translator, const struct wake_record *record)
+{
+    static const enum context contexts[] = {[WAKE_THREAD] = CONTEXT_THREAD,
+                                            [WAKE_KERNEL_THREAD] = CONTEXT_KERNEL_THREAD,
+                                            [WAKE_SOFTIRQ] = CONTEXT_SOFTIRQ,
+                                            [WAKE_INTERRUPT] = CONTEXT_INTERRUPT,
+                                            [WAKE_TIMER] = CONTEXT_TIMER};
+    const struct record *head = &record->head;
+    struct thread *woken = traced_thread(translator, head->thread);
+    struct thread *waker = thread_of(translator, record->waker);
+    struct event event = event_at(translator, head, EVENT_WAKE, actor_of(woken));
+    event.stack = stack_of(translator, head);
+    if (!woken)
+        return;
+    const struct wait *wait = &woken->wait;
+    event.context = contexts[record->context];
+    event.other = waker && waker->role != ROLE_RECORDER ? waker->actor : 0;
+    event.value = record->due_ns ? trace_time(translator, record->due_ns) : 0;
+    event.flags = head->flags & WAKER_SENDING ? EVENT_BY_SEND : 0;
+
+    struct open_file *ready = files_find(translator->files, record->file);
+    bool in_transfer = head->flags & (WAKER_SENDING | WAKER_READING);
+    if (ready && wait->cause == CAUSE_IO_URING)
+        event.resource = files_resource(translator->files, ready, false);
+    else if (ready)
+        explain_ready_file(translator, ready, head->flags & (WOKEN_WRITABLE | WAKER_READING),
+                           &event);
+    else if (record->signal && !in_transfer)
+        explain_signal(translator, wait, record->signal, &event);
+
+    // A thread that uses a TCP socket also delivers the packets that queued up meanwhile.
+    if ((ready ? ready->type : wait->file_type) == FILE_TCP && in_transfer)
+        event.other = 0;
+    if (waker && head->flags & WAKER_EXITING)
+        explain_exit(translator, woken, waker, record->signal, &event);
+    if (wait->cause == CAUSE_SPAWN && event.other != woken->new_child)
+        event.cause = CAUSE_KERNEL;
+    if (wait->cause == CAUSE_KERNEL && wait->file_type == FILE_REGULAR &&
+        event.context != CONTEXT_THREAD)
+        event.cause = CAUSE_DISK;
+    writer_event(translator->writer, &event);
+}
+
+void on_polled_record(struct translator *translator, const struct transfer_record *record)
+{
+    const struct thread *thread = traced_thread(translator, record->head.thread);
+    struct open_file *file = files_find(translator->files, record->key);
+    if (!thread || !file)
+        return;
+    struct event event = event_at(translator, &record->head, EVENT_POLLED, thread->actor);
+    explain_ready_file(translator, file, record->head.flags & TRANSFER_WRITABLE, &event);
+    writer_event(translator->writer, &event);
+}
