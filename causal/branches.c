@@ -1,0 +1,221 @@
+#include "causal/branches.h"
+
+#include "causal/tally.h"
+#include "store/id_map.h"
+
+enum { MAX_WALKED_BRANCHES = 10000, MAX_BRANCH_MOVES = 400 };
+
+struct search {
+    struct analysis *analysis;
+    const struct path *path;
+    const uint8_t *box_of_step;
+    GArray *branches;
+    GHashTable *index;    // (actor, box) -> 1 + its place in `branches`
+    GHashTable *involved; // actors on the path or at the end of a branch
+};
+
+static const struct step *step_of(const struct path *path, uint32_t actor, int64_t ts)
+{
+    const struct step *step = path_step_before(path, ts);
+    return step && step->actor == actor ? step : NULL;
+}
+
+static void consider(struct search *search, const struct origin *origin, struct branch branch)
+{
+    if (!origin->serial || origin->ts <= search->path->subject.from ||
+        step_of(search->path, origin->actor, origin->ts))
+        return;
+    branch.actor = origin->actor;
+    branch.end = origin->ts;
+    uint64_t key = id_pair(origin->actor, search->box_of_step[branch.join_step]);
+    uint64_t place = id_map_number(search->index, key);
+    if (!place) {
+        g_array_append_val(search->branches, branch);
+        id_map_put_number(search->index, key, search->branches->len);
+        id_map_put_number(search->involved, origin->actor, true);
+    } else if (branch.slack < g_array_index(search->branches, struct branch, place - 1).slack) {
+        g_array_index(search->branches, struct branch, place - 1) = branch;
+    }
+}
+
+static bool is_dependency(const struct span *span)
+{
+    return span->waker.serial && !is_contention(span) &&
+           !(span->flags & (SPAN_SPURIOUS | SPAN_SPAWNED));
+}
+
+// Goes back through an actor on the path. An input could have come later by as long as the actor
+// went on to wait for other inputs before the path next needed it.
+static void scan_inputs(struct search *search, uint32_t actor, const struct step *last)
+{
+    const struct path *path = search->path;
+    struct db *db = search->analysis->db;
+    const struct step *anchor = last;
+    int64_t waited = 0;
+    sqlite3_stmt *messages = messages_before(db, actor, last->end);
+    struct message message;
+    bool has_message = message_next(db, messages, &message);
+    struct span span = {.start = last->end};
+    while (span.start > path->subject.from &&
+           span_before(search->analysis->spans, actor, span.start, &span)) {
+        const struct step *step = step_of(path, actor, span.ran + 1);
+        if (step && !step->via) {
+            anchor = step;
+            waited = 0;
+        }
+        struct branch branch = {.join_step = anchor - path_step(path, 0)};
+        for (; has_message && message.read.ts >= span.start;
+             has_message = message_next(db, messages, &message)) {
+            branch.slack = waited + message.read.ts - message.arrived;
+            branch.link = message.cause == CAUSE_JOIN ? LINK_JOIN : LINK_MESSAGE;
+            branch.inferred = message.flags & MESSAGE_INFERRED;
+            branch.peer = message.cause == CAUSE_SOCKET ? message.resource : 0;
+            if (!(message.flags & MESSAGE_WOKE))
+                consider(search, &message.sender, branch);
+        }
+        if (!is_dependency(&span))
+            continue;
+        branch.slack = waited;
+        branch.link = span.flags & SPAN_MESSAGE  ? LINK_MESSAGE
+                      : span.cause == CAUSE_JOIN ? LINK_JOIN
+                                                 : LINK_WAKE;
+        branch.inferred = span.flags & SPAN_INFERRED;
+        branch.peer = span.cause == CAUSE_SOCKET ? span.resource : 0;
+        consider(search, &span.waker, branch);
+        waited += span.woke - span.start;
+    }
+    sqlite3_reset(messages);
+}
+
+static void add_unawaited_children(struct search *search)
+{
+    const struct subject *subject = &search->path->subject;
+    struct db *db = search->analysis->db;
+    sqlite3_stmt *row =
+        db_query(db,
+                 "SELECT id, parent_id, start_ns, end_ns FROM _actors"
+                 " JOIN _lives ON actor_id = id WHERE start_ns > ? AND start_ns < ?",
+                 DB_INT(subject->from), DB_INT(subject->to));
+    while (db_next(db, row)) {
+        uint32_t child = sqlite3_column_int64(row, 0), parent = sqlite3_column_int64(row, 1);
+        int64_t born = sqlite3_column_int64(row, 2), ended = sqlite3_column_int64(row, 3);
+        const struct step *spawn = step_of(search->path, parent, born);
+        if (!spawn || spawn->via || ended <= born || id_map_get(search->involved, child))
+            continue;
+        struct branch branch = {.actor = child,
+                                .start = born,
+                                .end = MIN(ended, subject->to),
+                                .slack = -1,
+                                .join_step = -1};
+        g_array_append_val(search->branches, branch);
+    }
+}
+
+struct merge_test {
+    const struct path *path;
+    int moves_left;
+};
+
+static bool has_met_path(uint32_t actor, int64_t ts, void *data)
+{
+    struct merge_test *test = data;
+    return test->moves_left-- <= 0 || step_of(test->path, actor, ts);
+}
+
+static uint32_t main_peer(const struct path *chain)
+{
+    g_autoptr(GHashTable) waited = id_map_new(NULL);
+    uint32_t peer = 0;
+    for (size_t i = 0; i < chain->steps->len; i++) {
+        const struct step *step = path_step(chain, i);
+        uint32_t socket = step->cause == CAUSE_SOCKET ? step->resource : 0;
+        for (const struct via *via = path_via(chain, step->via); via;
+             via = path_via(chain, via->outer))
+            socket = via->for_reply ? via->resource : socket;
+        if (!socket)
+            continue;
+        uint64_t sum = id_map_number(waited, socket) + (step->end - step->start);
+        id_map_put_number(waited, socket, sum);
+        peer = sum > id_map_number(waited, peer) ? socket : peer;
+    }
+    return peer;
+}
+
+static void walk_branch(struct search *search, struct branch *branch, GHashTable *walked_nodes)
+{
+    const struct path *path = search->path;
+    int64_t floor = MAX(branch->start, path->subject.from);
+    struct merge_test test = {path, MAX_BRANCH_MOVES};
+    struct subject subject = {branch->actor, floor, branch->end, floor, branch->end};
+    branch->chain = path_walk(search->analysis->db, search->analysis->spans, subject,
+                              &(struct walk_limit){has_met_path, &test});
+    const GArray *steps = branch->chain->steps;
+    branch->start = steps->len ? path_step(branch->chain, 0)->start : branch->end;
+    branch->chain->subject.start = branch->chain->subject.from = branch->start;
+    branch->peer = branch->peer ?: main_peer(branch->chain);
+    const struct step *fork = path_step_before(path, branch->start);
+    if (fork && test.moves_left >= 0)
+        branch->fork_step = fork - path_step(path, 0);
+    // Its first steps may be the forking actor's own, on the way to starting it.
+    branch->fork_link = branch->chain->first_link;
+    for (size_t i = 0; !branch->fork_link && i < steps->len; i++)
+        branch->fork_link = path_step(branch->chain, i)->link;
+    for (size_t i = 0; branch->join_step >= 0 && i < steps->len; i++)
+        id_map_put_number(walked_nodes, path_step(branch->chain, i)->node, true);
+}
+
+static int by_falling_end(const void *left, const void *right)
+{
+    const struct branch *a = left, *b = right;
+    return COMPARE(b->end, a->end) ?: COMPARE(a->actor, b->actor);
+}
+
+// An input that led to a later one is part of that one's branch, and has no more slack than it.
+static GArray *walk_branches(struct search *search)
+{
+    g_autoptr(GHashTable) walked_nodes = id_map_new(NULL);
+    GArray *kept = g_array_new(false, false, sizeof(struct branch));
+    g_array_sort(search->branches, by_falling_end);
+    for (size_t i = 0; i < search->branches->len; i++) {
+        struct branch branch = g_array_index(search->branches, struct branch, i);
+        struct span last;
+        if (span_before(search->analysis->spans, branch.actor, branch.end, &last) &&
+            id_map_get(walked_nodes, node_id(last.serial, STATE_RUNNING)))
+            continue;
+        branch.fork_step = -1;
+        if (kept->len < MAX_WALKED_BRANCHES)
+            walk_branch(search, &branch, walked_nodes);
+        else
+            branch.start = branch.start ?: branch.end;
+        g_array_append_val(kept, branch);
+    }
+    return kept;
+}
+
+static void clear_branch(void *branch)
+{
+    path_free(((struct branch *)branch)->chain);
+}
+
+GArray *branches_find(struct analysis *analysis, const struct path *path,
+                      const uint8_t *box_of_step)
+{
+    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct branch));
+    g_autoptr(GHashTable) index = id_map_new(NULL);
+    g_autoptr(GHashTable) involved = id_map_new(NULL);
+    g_autoptr(GHashTable) scanned = id_map_new(NULL);
+    struct search search = {analysis, path, box_of_step, candidates, index, involved};
+    for (size_t i = path->steps->len; i--;) {
+        const struct step *step = path_step(path, i);
+        id_map_put_number(involved, step->actor, true);
+        // A holder's or a server's other inputs have nothing to do with this subject.
+        if (step->via || id_map_get(scanned, step->actor))
+            continue;
+        id_map_put_number(scanned, step->actor, true);
+        scan_inputs(&search, step->actor, step);
+    }
+    add_unawaited_children(&search);
+    GArray *branches = walk_branches(&search);
+    g_array_set_clear_func(branches, clear_branch);
+    return branches;
+}

@@ -1,0 +1,21 @@
+// What ran beside a critical path: inputs that came early, and children nobody waited for.
+#pragma once
+
+#include "causal/analysis.h"
+
+struct branch {
+    uint32_t actor; // where it ends
+    uint32_t peer;  // the socket on which it waited longest; 0 for none
+    int64_t start, end;
+    int64_t slack;      // how much later it could have ended for free; -1 if nothing waited for it
+    int64_t join_step;  // the step of the path that it leads to; -1 for none
+    int64_t fork_step;  // the step that it comes from; -1 for none
+    struct path *chain; // its own critical path; NULL past the limit on how many are walked
+    uint8_t fork_link, link; // how it leaves the path, and how it rejoins it
+    bool inferred;
+};
+
+// Of the inputs that one actor gives to one box, only that with the least slack is a branch.
+// Returns struct branch elements; the array frees their chains.
+GArray *branches_find(struct analysis *analysis, const struct path *path,
+                      const uint8_t *box_of_step);

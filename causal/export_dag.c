@@ -1,0 +1,111 @@
+// The unfolded DAG, streamed from the SQL views so that both always agree.
+// docs/dag.schema.json is its JSON Schema.
+#include <inttypes.h>
+#include <string.h>
+
+#include "causal/documents.h"
+#include "store/id_map.h"
+#include "store/trace.h"
+
+static void write_actors(FILE *out, struct analysis *analysis)
+{
+    const char *separator = "\n";
+    for (sqlite3_stmt *row = db_query(analysis->db, "SELECT id FROM actors ORDER BY id");
+         db_next(analysis->db, row); separator = ",\n") {
+        const struct actor *actor = catalog_actor(analysis->names, sqlite3_column_int64(row, 0));
+        cJSON *object = json_actor(analysis->names, actor->id);
+        json_maybe_int(object, "parent_id", actor->parent, actor->parent);
+        json_text(object, "runtime", actor->runtime);
+        json_text(object, "command", actor->command);
+        fputs(separator, out);
+        json_write(out, object);
+    }
+}
+
+// Text from the views is one of our own words, unless the file has been tampered with.
+static const char *word_at(sqlite3_stmt *row, int column)
+{
+    const char *word = (const char *)sqlite3_column_text(row, column);
+    return word && !word[strspn(word, "abcdefghijklmnopqrstuvwxyz_")] ? word : "unknown";
+}
+
+static GHashTable *slack_by_node(struct analysis *analysis, const struct path *path)
+{
+    GHashTable *slack = id_map_new(NULL); // node -> 1 + its slack
+    g_autoptr(fold_t) fold = fold_path(analysis, path, false);
+    for (size_t i = 0; i < fold->branches->len; i++) {
+        const struct branch *branch = &g_array_index(fold->branches, struct branch, i);
+        for (size_t j = 0; branch->chain && branch->slack >= 0 && j < branch->chain->steps->len;
+             j++) {
+            int64_t node = path_step(branch->chain, j)->node;
+            uint64_t known = id_map_number(slack, node);
+            if (!known || (uint64_t)branch->slack < known)
+                id_map_put_number(slack, node, branch->slack + 1);
+        }
+    }
+    for (size_t i = 0; i < path->steps->len; i++)
+        id_map_put_number(slack, path_step(path, i)->node, UINT64_MAX);
+    return slack;
+}
+
+static void write_nodes(FILE *out, struct analysis *analysis, const struct path *path,
+                        struct subject range, GHashTable *written)
+{
+    g_autoptr(GHashTable) slack = slack_by_node(analysis, path);
+    const char *separator = "\n";
+    for (sqlite3_stmt *row = db_query(analysis->db,
+                                      "SELECT id, actor_id, start_ns, end_ns, state, cause"
+                                      " FROM _nodes WHERE end_ns > ? AND start_ns < ?",
+                                      DB_INT(range.from), DB_INT(range.to));
+         db_next(analysis->db, row); separator = ",\n") {
+        int64_t id = sqlite3_column_int64(row, 0);
+        uint64_t mark = id_map_number(slack, id);
+        fprintf(out,
+                "%s{\"id\":%" PRId64 ",\"actor_id\":%lld,\"start_ns\":%lld,\"end_ns\":%lld,"
+                "\"state\":\"%s\",\"critical\":%s",
+                separator, id, sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
+                sqlite3_column_int64(row, 3), word_at(row, 4),
+                mark == UINT64_MAX ? "true" : "false");
+        if (sqlite3_column_int(row, 5))
+            fprintf(out, ",\"cause\":\"%s\"", cause_word(sqlite3_column_int(row, 5)));
+        if (mark && mark != UINT64_MAX)
+            fprintf(out, ",\"slack_ns\":%" PRIu64, mark - 1);
+        fputc('}', out);
+        if (written)
+            id_map_put_number(written, id, true);
+    }
+}
+
+static void write_edges(FILE *out, struct db *db, GHashTable *written)
+{
+    const char *separator = "\n";
+    for (sqlite3_stmt *row =
+             db_query(db, "SELECT from_id, to_id, kind, evidence, ts_ns FROM edges");
+         db_next(db, row);) {
+        sqlite3_int64 from = sqlite3_column_int64(row, 0), to = sqlite3_column_int64(row, 1);
+        if (written && !(id_map_get(written, from) && id_map_get(written, to)))
+            continue;
+        fprintf(
+            out, "%s{\"from\":%lld,\"to\":%lld,\"kind\":\"%s\",\"evidence\":\"%s\",\"ts_ns\":%lld}",
+            separator, from, to, word_at(row, 2), word_at(row, 3), sqlite3_column_int64(row, 4));
+        separator = ",\n";
+    }
+}
+
+void write_dag_json(FILE *out, struct analysis *analysis, const struct path *path)
+{
+    bool whole = subject_is_default(analysis, path->subject);
+    struct subject range = whole ? (struct subject){.from = -1, .to = INT64_MAX} : path->subject;
+    g_autoptr(GHashTable) written = whole ? NULL : id_map_new(NULL);
+    cJSON *document = json_document("dag");
+    cJSON_AddItemToObject(document, "subject", json_subject(analysis, path->subject));
+    json_int(document, "lost_events", trace_int(analysis->db, "lost_events", 0));
+    json_write_open(out, document);
+    fputs(",\"actors\":[", out);
+    write_actors(out, analysis);
+    fputs("\n],\"nodes\":[", out);
+    write_nodes(out, analysis, path, range, written);
+    fputs("\n],\"edges\":[", out);
+    write_edges(out, analysis->db, written);
+    fputs("\n]}\n", out);
+}

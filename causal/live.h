@@ -1,0 +1,108 @@
+// The state of the forward pass, shared by its parts.
+#pragma once
+
+#include "store/id_map.h"
+#include "store/rows.h"
+
+struct send; // messages.c
+
+struct wake {
+    struct event event;
+    struct origin origin;
+};
+
+struct life {
+    uint32_t actor;
+    enum state state;
+    struct span span; // open: its bounds are set up to the current phase
+    bool is_task;
+
+    int64_t born;
+    int64_t time_in[STATE_COUNT];
+    int64_t held_up; // waiting that is not idleness
+    int64_t blocked_count, preempted_count;
+    struct origin last_ran;
+
+    // A wakeup can come before its target has stopped running.
+    bool has_early_wake;
+    struct wake early_wake;
+    int64_t due;
+
+    uint32_t task;    // a thread's innermost task being polled
+    uint32_t carrier; // the thread that is polling this task
+    uint32_t outer;   // the task that was being polled there before
+
+    struct send *sending;  // its last send, until something shows that the call has returned
+    struct send *woken_by; // the send that its waker was in
+    bool consumed;         // anything, since its last wait
+    int64_t any_woke;      // when its last wait ended, if that was for any of several things
+    int64_t any_batch_end; // inputs that had arrived by now were found by that wait
+
+    uint32_t spawner;
+    bool joinable;
+    GArray *unjoined; // struct origin: ends of children whose join has not been seen
+};
+
+struct live {
+    struct db *db;
+    struct db_batch *spans, *messages, *releases, *samples;
+    int64_t now;
+    int64_t gap_end; // nothing at or before this may be a cause; -1 before any gap
+    int64_t last_serial;
+    GHashTable *lives;     // actor -> struct life
+    GHashTable *ends;      // actor -> struct origin
+    GHashTable *outsiders; // set of actors
+    GHashTable *channels;  // resource -> messages.c's state
+    GHashTable *holders;   // lock -> actor
+    GHashTable *cpus;      // cpu -> cpus.c's state
+};
+
+// segments.c
+
+// NULL for nobody, an outsider, or an actor that has ended.
+struct life *life_of(struct live *live, uint32_t actor);
+// The task that a thread is polling, or else the actor itself.
+struct life *acting_life(struct live *live, uint32_t actor);
+void life_free(void *life);
+// The next free instant.
+int64_t tick(struct live *live);
+
+void begin_span(struct live *live, struct life *life, enum state state);
+void become_ready(struct life *life, int64_t ts);
+void become_running(struct live *live, struct life *life);
+// Starts a new running node, so that an edge can lead to this moment.
+void split_running(struct live *live, struct life *life);
+// This moment in the actor's life; it must be running, and is made so if that was not known.
+struct origin origin_here(struct live *live, struct life *life, uint32_t stack);
+void end_life(struct live *live, struct life *life, bool exited);
+
+// wakes.c
+
+void on_spawn(struct live *live, const struct event *event);
+void on_run(struct live *live, const struct event *event);
+void on_suspend(struct live *live, const struct event *event);
+void on_wake(struct live *live, const struct event *event);
+void on_exit_event(struct live *live, const struct event *event);
+void on_lock(struct live *live, const struct event *event);
+// Where an actor last ran, whether or not it still exists; nobody if a gap has come since.
+struct origin last_origin(struct live *live, uint32_t actor);
+
+// messages.c
+
+void on_send(struct live *live, const struct event *event);
+void on_sent(struct live *live, const struct event *event);
+void on_arrive(struct live *live, const struct event *event);
+void on_consume(struct live *live, const struct event *event);
+void finish_sending(struct life *life);
+void note_waking_send(struct life *woken, struct life *waker);
+// Names the sender as the waker of the open span, if its channel shows who that was.
+void link_wake_to_message(struct live *live, struct life *life);
+void record_join(struct live *live, struct life *life, struct origin child, uint32_t flags);
+void release_sends(struct life *life);
+void channel_free(void *channel);
+
+// cpus.c
+
+void cpu_switched(struct live *live, unsigned cpu, uint32_t from, uint32_t to);
+// Fills in who held the span's CPU while it was ready.
+void cpu_rivals(struct live *live, struct span *span);

@@ -1,0 +1,31 @@
+causal_needs = [store, dependency('libcjson', include_type: 'system')]
+causal = declare_dependency(
+  link_with: static_library(
+    'causal',
+    [
+      'analysis.c',
+      'branches.c',
+      'cpus.c',
+      'documents.c',
+      'export_dag.c',
+      'findings.c',
+      'finish.c',
+      'fold.c',
+      'fold_sides.c',
+      'graph.c',
+      'json.c',
+      'messages.c',
+      'path.c',
+      'reconstruct.c',
+      'report.c',
+      'segments.c',
+      'sentences.c',
+      'subject.c',
+      'tally.c',
+      'units.c',
+      'wakes.c',
+    ],
+    dependencies: causal_needs,
+  ),
+  dependencies: causal_needs,
+)

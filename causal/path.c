@@ -1,0 +1,449 @@
+#include "causal/path.h"
+
+#include <string.h>
+
+#include "store/id_map.h"
+
+// Far beyond any real nesting of waits; it bounds the walk on a damaged trace.
+enum { MAX_NESTING = 4096 };
+
+// Where the walk is, and what it owes that position to.
+struct place {
+    uint32_t actor;
+    uint32_t via;
+    int64_t floor; // it must come back out at this time
+    bool inferred;
+    uint32_t serving;     // the channel of the request being served; other requests are not causes
+    uint32_t queued_task; // it is on this task's worker only to see what kept the task waiting
+    uint8_t idle_cause;   // what to call that task's time while the worker was parked
+};
+
+// What to do on reaching the floor.
+struct exit {
+    enum { RETURN, NEXT_HOLDER, LEAVE_BY_REQUEST, LEAVE_BY_SENDER } action;
+    struct place outer;
+    struct message message; // LEAVE_*
+    uint32_t lock;          // NEXT_HOLDER
+};
+
+struct walk {
+    struct db *db;
+    struct span_cursor *spans;
+    struct path *path;
+    GArray *exits;
+    GHashTable *via_ids; // hash of a via -> its id
+    struct place at;
+    int64_t now;
+    enum link link;
+    bool crossed_gap;
+};
+
+const char *link_word(enum link link)
+{
+    static const char *const words[] = {"sequence", "spawn", "wake",         "message",
+                                        "join",     "lock",  "queued_behind"};
+    return words[link];
+}
+
+static uint32_t via_id(struct walk *walk, struct via via)
+{
+    via.outer = walk->at.via;
+    uint64_t key = id_pair(via.outer, via.actor) * 0x9e3779b97f4a7c15U +
+                   id_pair(via.resource, via.stack) * 0xc2b2ae3d27d4eb4fU +
+                   (uint64_t)(via.cause << 2 | via.for_reply << 1 | via.for_room);
+    uint32_t id = id_map_number(walk->via_ids, key);
+    if (!id) {
+        id = walk->path->vias->len;
+        g_array_append_val(walk->path->vias, via);
+        id_map_put_number(walk->via_ids, key, id);
+    }
+    return id;
+}
+
+// Accounts for the time from `start` to now, and moves back to `start`.
+static void emit(struct walk *walk, int64_t start, struct step step)
+{
+    const struct subject *subject = &walk->path->subject;
+    start = MAX(start, walk->at.floor);
+    if (start >= walk->now)
+        return;
+    step.start = MAX(start, subject->from);
+    step.end = MIN(walk->now, subject->to);
+    step.actor = step.actor ?: walk->at.actor;
+    step.via = walk->at.via;
+    step.flags |= walk->at.inferred || walk->crossed_gap ? STEP_INFERRED : 0;
+    step.link = walk->link;
+    walk->now = start;
+    walk->link = LINK_SEQUENCE;
+    if (step.start < step.end)
+        g_array_append_val(walk->path->steps, step);
+}
+
+static void emit_unknown(struct walk *walk, int64_t start, int64_t node)
+{
+    emit(walk, start, (struct step){.state = STATE_UNKNOWN, .cause = CAUSE_UNKNOWN, .node = node});
+}
+
+static void emit_wait(struct walk *walk, const struct span *span, int64_t start, uint8_t flags)
+{
+    flags |= (span->flags & SPAN_UNENDED ? STEP_UNENDED : 0) |
+             (span->flags & SPAN_FOR_ROOM ? STEP_FOR_ROOM : 0) |
+             (span->flags & SPAN_BEGAN_EARLIER ? STEP_BEGAN_EARLIER : 0);
+    bool woken = !(span->flags & SPAN_SPURIOUS);
+    emit(walk, start,
+         (struct step){.state = STATE_WAITING,
+                       .cause = span->cause,
+                       .flags = flags,
+                       .node = span->woke > span->start ? node_id(span->serial, STATE_WAITING) : 0,
+                       .resource = span->resource,
+                       .stack = span->stack,
+                       .call = span->call,
+                       .waker = woken ? span->waker.actor : 0,
+                       .waker_stack = woken ? span->waker.stack : 0});
+}
+
+// Keeps the walk above `floor`; when it gets there it takes `exit`. Does nothing, and returns
+// false, if it is already bound to stop sooner.
+static bool bound(struct walk *walk, int64_t floor, struct exit exit)
+{
+    if (floor <= walk->at.floor && exit.action != RETURN)
+        return false;
+    exit.outer = walk->at;
+    g_array_append_val(walk->exits, exit);
+    walk->at.floor = MAX(floor, walk->at.floor);
+    return true;
+}
+
+static void move_to(struct walk *walk, uint32_t actor, enum link link, bool inferred)
+{
+    walk->at.actor = actor;
+    walk->at.inferred = inferred;
+    walk->at.queued_task = 0;
+    walk->link = link;
+}
+
+// A walk that enters an actor through a reply leaves through the request that it answers.
+static void enter_sender(struct walk *walk, const struct origin *sender, struct via waiter,
+                         enum link link, bool inferred)
+{
+    struct exit exit = {.action = LEAVE_BY_REQUEST};
+    move_to(walk, sender->actor, link, inferred);
+    if (!sender->request.actor || sender->request.ts > walk->now ||
+        !message_at(walk->db, sender->request, &exit.message))
+        return;
+    bound(walk, exit.message.read.ts, exit);
+    waiter.for_reply = true;
+    walk->at.via = via_id(walk, waiter);
+    walk->at.serving = exit.message.resource;
+}
+
+// From arrival to reading, the time is the reader's; before that, the sender's.
+static void follow_input(struct walk *walk, const struct message *message)
+{
+    if (!message->sender.serial)
+        return;
+    bound(walk, message->arrived, (struct exit){.action = LEAVE_BY_SENDER, .message = *message});
+}
+
+static void leave_by_sender(struct walk *walk, const struct message *message)
+{
+    emit(walk, message->sender.ts,
+         (struct step){.actor = message->read.actor,
+                       .state = STATE_WAITING,
+                       .cause = message->cause,
+                       .flags = STEP_TRANSIT,
+                       .resource = message->resource});
+    bool by_order_alone = !(message->flags & (MESSAGE_REQUEST | MESSAGE_AWAITED));
+    enter_sender(walk, &message->sender,
+                 (struct via){.actor = message->read.actor,
+                              .cause = message->cause,
+                              .resource = message->resource},
+                 message->cause == CAUSE_JOIN ? LINK_JOIN : LINK_MESSAGE,
+                 by_order_alone || message->flags & MESSAGE_INFERRED);
+}
+
+static void leave_by_request(struct walk *walk, const struct message *request)
+{
+    if (walk->at.actor != request->read.actor)
+        move_to(walk, request->read.actor, LINK_SEQUENCE, true);
+    if (!request->sender.serial)
+        return;
+    follow_input(walk, request);
+    walk->at.serving = request->resource;
+    if (!(request->flags & MESSAGE_WOKE))
+        walk->at.via = via_id(walk, (struct via){.actor = request->sender.actor,
+                                                 .cause = CAUSE_QUEUE,
+                                                 .resource = request->resource});
+}
+
+// A lock may have passed through several holders during one wait.
+static void enter_holder(struct walk *walk, uint32_t lock, uint32_t holder)
+{
+    struct origin earlier;
+    walk->at.actor = holder;
+    if (lock && release_between(walk->db, lock, walk->at.floor, walk->now, &earlier))
+        bound(walk, earlier.ts,
+              (struct exit){.action = NEXT_HOLDER, .lock = lock, .message.sender = earlier});
+}
+
+static void take_exit(struct walk *walk)
+{
+    struct exit exit = g_array_index(walk->exits, struct exit, walk->exits->len - 1);
+    g_array_set_size(walk->exits, walk->exits->len - 1);
+    uint32_t inner_actor = walk->at.actor;
+    walk->at = exit.outer;
+    switch (exit.action) {
+    case RETURN:
+        walk->link = LINK_QUEUE;
+        break;
+    case NEXT_HOLDER:
+        walk->link = LINK_LOCK;
+        enter_holder(walk, exit.lock, exit.message.sender.actor);
+        break;
+    case LEAVE_BY_REQUEST:
+        walk->at.actor = inner_actor;
+        leave_by_request(walk, &exit.message);
+        break;
+    case LEAVE_BY_SENDER:
+        leave_by_sender(walk, &exit.message);
+        break;
+    }
+}
+
+static bool is_unclassified(const struct span *span)
+{
+    return span->cause == CAUSE_FUTEX || span->cause == CAUSE_KERNEL;
+}
+
+bool is_contention(const struct span *span)
+{
+    return span->cause == CAUSE_LOCK || span->cause == CAUSE_QUEUE || span->cause == CAUSE_DISK ||
+           span->cause == CAUSE_PAGE_FAULT || span->flags & SPAN_FOR_ROOM || is_unclassified(span);
+}
+
+static struct via via_of(const struct span *span)
+{
+    return (struct via){.actor = span->actor,
+                        .cause = span->cause,
+                        .resource = span->resource,
+                        .stack = span->stack,
+                        .for_room = span->flags & SPAN_FOR_ROOM};
+}
+
+// Contention: whoever held the thing, but only for as long as the wait lasted.
+static void descend(struct walk *walk, const struct span *span)
+{
+    emit_wait(walk, span, MAX(span->waker.ts, span->start), 0);
+    if (walk->now <= span->start)
+        return;
+    bound(walk, span->start, (struct exit){.action = RETURN});
+    walk->at.via = via_id(walk, via_of(span));
+    move_to(walk, span->waker.actor, span->cause == CAUSE_LOCK ? LINK_LOCK : LINK_WAKE,
+            span->flags & SPAN_INFERRED || is_unclassified(span));
+    if (span->cause == CAUSE_LOCK)
+        enter_holder(walk, span->resource, span->waker.actor);
+}
+
+// Dependency: the last input to arrive, followed back past the start of the wait.
+static void follow(struct walk *walk, const struct span *span)
+{
+    bool by_message = span->flags & SPAN_MESSAGE;
+    emit_wait(walk, span, span->waker.ts, by_message ? STEP_TRANSIT : 0);
+    // Without task identity, nothing proves that an event loop made this call for this request.
+    bool untied = walk->at.serving && span->flags & SPAN_ANY && !(span->flags & SPAN_TASK);
+    enum link link = by_message ? LINK_MESSAGE : span->cause == CAUSE_JOIN ? LINK_JOIN : LINK_WAKE;
+    enter_sender(walk, &span->waker, via_of(span), link,
+                 untied || span->flags & SPAN_INFERRED || is_unclassified(span));
+}
+
+static bool is_parked(const struct span *span)
+{
+    return !span->partner && (span->flags & (SPAN_IDLE | SPAN_ANY) ||
+                              span->cause == CAUSE_CONDITION || span->cause == CAUSE_FUTEX);
+}
+
+// A wakeup that is its waker's last act announces an end, whatever it was delivered through.
+static bool waker_then_ended(struct walk *walk, const struct span *span)
+{
+    struct span last;
+    return span->cause == CAUSE_FUTEX &&
+           span_before(walk->spans, span->waker.actor, INT64_MAX, &last) && last.ran < last.end &&
+           last.end - span->waker.ts < (span->woke - span->start) / 10 &&
+           db_int(walk->db, false, "SELECT ended FROM _lives WHERE actor_id = ?",
+                  DB_INT(last.actor));
+}
+
+static void walk_wait(struct walk *walk, const struct span *span)
+{
+    if (span->flags & SPAN_UNKNOWN) {
+        emit_unknown(walk, span->start, node_id(span->serial, STATE_UNKNOWN));
+        // The true chain may have left this actor during the gap.
+        walk->crossed_gap = true;
+    } else if (walk->at.queued_task && is_parked(span)) {
+        enum cause cause = walk->at.idle_cause;
+        emit(walk, span->start,
+             (struct step){.actor = walk->at.queued_task,
+                           .state = cause == CAUSE_TIMER ? STATE_WAITING : STATE_READY,
+                           .cause = cause});
+    } else if (!span->waker.serial || span->flags & SPAN_SPURIOUS || walk->now < span->waker.ts ||
+               walk->exits->len >= MAX_NESTING) {
+        emit_wait(walk, span, span->start, 0);
+    } else if (walk->at.serving && span->flags & SPAN_REQUEST &&
+               span->resource != walk->at.serving) {
+        emit_wait(walk, span, span->start, STEP_INFERRED);
+    } else if (is_contention(span) && !waker_then_ended(walk, span)) {
+        descend(walk, span);
+    } else {
+        follow(walk, span);
+    }
+}
+
+static void walk_ready(struct walk *walk, const struct span *span)
+{
+    bool queued = span->flags & SPAN_QUEUED;
+    if (queued && span->partner && walk->now == span->ran && walk->exits->len < MAX_NESTING) {
+        // A task waits for its worker: that is contention too.
+        bound(walk, span->woke, (struct exit){.action = RETURN});
+        walk->at.via = via_id(walk, (struct via){.actor = span->actor, .cause = CAUSE_QUEUE});
+        move_to(walk, span->partner, LINK_QUEUE, walk->at.inferred);
+        walk->at.queued_task = span->actor;
+        walk->at.idle_cause = span->cause == CAUSE_TIMER ? CAUSE_TIMER : CAUSE_QUEUE;
+        return;
+    }
+    struct step step = {.state = STATE_READY,
+                        .cause = queued ? CAUSE_QUEUE : CAUSE_CPU,
+                        .node = node_id(span->serial, STATE_READY)};
+    memcpy(step.behind, span->behind, sizeof(step.behind));
+    emit(walk, span->woke, step);
+}
+
+// The walk has come to the very start of a span that did not begin with a wait.
+static void leave_span(struct walk *walk, const struct span *span)
+{
+    struct message input;
+    if (span->flags & SPAN_SPAWNED && span->waker.serial) {
+        move_to(walk, span->waker.actor, LINK_SPAWN, false);
+    } else if (span->flags & SPAN_INPUT && walk->exits->len < MAX_NESTING &&
+               message_at(walk->db, (struct reading){span->actor, span->start}, &input) &&
+               !(walk->at.serving && input.flags & MESSAGE_REQUEST)) {
+        follow_input(walk, &input);
+    }
+}
+
+// A thread's time inside a poll belongs to the task.
+static bool enter_polled_task(struct walk *walk, const struct span *span)
+{
+    struct span inner;
+    if (span->flags & SPAN_TASK || !span->partner || walk->exits->len >= MAX_NESTING ||
+        !span_before(walk->spans, span->partner, walk->now, &inner) || inner.end < walk->now ||
+        inner.partner != span->actor)
+        return false;
+    int64_t floor = MAX(span->start, inner.flags & SPAN_QUEUED ? inner.ran : inner.start);
+    if (floor >= walk->now)
+        return false;
+    bound(walk, floor, (struct exit){.action = RETURN});
+    move_to(walk, span->partner, walk->link, walk->at.inferred);
+    return true;
+}
+
+static void advance(struct walk *walk)
+{
+    struct span span;
+    if (!span_before(walk->spans, walk->at.actor, walk->now, &span)) {
+        emit_unknown(walk, walk->at.floor, 0);
+        return;
+    }
+    uint32_t actor = walk->at.actor;
+    if (span.end < walk->now)
+        emit_unknown(walk, span.end, 0);
+    else if (enter_polled_task(walk, &span))
+        return;
+    else if (walk->now > span.ran)
+        emit(walk, span.ran,
+             (struct step){.state = STATE_RUNNING, .node = node_id(span.serial, STATE_RUNNING)});
+    else if (walk->now > span.woke)
+        walk_ready(walk, &span);
+    else
+        walk_wait(walk, &span);
+    if (walk->now == span.start && span.woke == span.start && walk->at.actor == actor)
+        leave_span(walk, &span);
+}
+
+static void reverse(GArray *steps)
+{
+    struct step *first = (struct step *)steps->data;
+    for (size_t i = 0; i < steps->len / 2; i++) {
+        struct step swapped = first[i];
+        first[i] = first[steps->len - 1 - i];
+        first[steps->len - 1 - i] = swapped;
+    }
+}
+
+// A task's first poll follows its worker's time, so its spawn is reached on the way back out.
+static void resume_after_queue(struct walk *walk)
+{
+    struct span span;
+    if (span_before(walk->spans, walk->at.actor, walk->now + 1, &span) && span.start == walk->now &&
+        span.flags & SPAN_QUEUED && span.woke == span.start)
+        leave_span(walk, &span);
+}
+
+struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subject subject,
+                       const struct walk_limit *limit)
+{
+    struct path *path = g_new(struct path, 1);
+    *path = (struct path){.subject = subject,
+                          .steps = g_array_new(false, false, sizeof(struct step)),
+                          .vias = g_array_new(false, true, sizeof(struct via)),
+                          .samples = g_array_new(false, false, sizeof(struct path_sample))};
+    g_array_set_size(path->vias, 1);
+    struct walk walk = {.db = trace,
+                        .spans = spans,
+                        .path = path,
+                        .exits = g_array_new(false, false, sizeof(struct exit)),
+                        .via_ids = id_map_new(NULL),
+                        .at = {.actor = subject.actor, .floor = subject.start},
+                        .now = subject.end};
+    for (int idle_moves = 0; walk.now > subject.from;) {
+        int64_t before = walk.now;
+        if (limit && !walk.exits->len && limit->stop(walk.at.actor, walk.now, limit->data))
+            break;
+        if (walk.now <= walk.at.floor) {
+            take_exit(&walk);
+            resume_after_queue(&walk);
+        } else if (++idle_moves > MAX_NESTING) {
+            emit_unknown(&walk, walk.at.floor, 0); // only a damaged trace has a cycle
+        } else {
+            advance(&walk);
+        }
+        idle_moves = walk.now < before ? 0 : idle_moves;
+    }
+    reverse(path->steps);
+    path->first_link = walk.link;
+    g_array_unref(walk.exits);
+    g_hash_table_unref(walk.via_ids);
+    return path;
+}
+
+void path_free(struct path *path)
+{
+    if (!path)
+        return;
+    g_array_unref(path->steps);
+    g_array_unref(path->vias);
+    g_array_unref(path->samples);
+    g_free(path);
+}
+
+const struct step *path_step_before(const struct path *path, int64_t ts)
+{
+    size_t low = 0, high = path->steps->len;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (path_step(path, middle)->end < ts)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < path->steps->len && path_step(path, low)->start < ts ? path_step(path, low) : NULL;
+}

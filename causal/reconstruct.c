@@ -1,0 +1,122 @@
+#include "causal/reconstruct.h"
+
+#include "causal/live.h"
+#include "store/chunk.h"
+#include "store/trace.h"
+
+static int by_actor(const void *left, const void *right)
+{
+    const struct life *a = left, *b = right;
+    return (a->actor > b->actor) - (a->actor < b->actor);
+}
+
+static GList *lives_in_order(struct live *live)
+{
+    return g_list_sort(g_hash_table_get_values(live->lives), by_actor);
+}
+
+// Anything may have happened in a gap, so every state and every link that spans it is forgotten.
+static void on_gap(struct live *live, const struct event *event)
+{
+    int64_t start = live->now, end = MAX(event->value, live->now);
+    db_run(live->db, "INSERT INTO gaps VALUES (?, ?, ?)", DB_INT(start), DB_INT(end),
+           DB_INT(event->bytes));
+    live->gap_end = MAX(live->gap_end, end);
+    g_autoptr(GList) lives = lives_in_order(live);
+    for (GList *link = lives; link; link = link->next) {
+        struct life *life = link->data;
+        life->task = life->carrier = 0;
+        life->has_early_wake = false;
+        life->any_woke = life->due = 0;
+        release_sends(life);
+        if (life->state != STATE_UNKNOWN)
+            begin_span(live, life, STATE_UNKNOWN);
+    }
+    g_hash_table_remove_all(live->channels);
+    g_hash_table_remove_all(live->holders);
+    g_hash_table_remove_all(live->cpus);
+}
+
+static void on_polled(struct live *live, const struct event *event)
+{
+    struct life *life = acting_life(live, event->actor);
+    if (!life || life->span.cause != CAUSE_POLL)
+        return;
+    life->span.cause = event->cause;
+    life->span.resource = event->resource;
+    life->span.flags |= event->flags & EVENT_FOR_ROOM ? SPAN_FOR_ROOM : 0;
+    link_wake_to_message(live, life);
+}
+
+static void on_due(struct live *live, const struct event *event)
+{
+    struct life *life = life_of(live, event->actor);
+    if (life)
+        life->due = event->value;
+}
+
+static void on_sample(struct live *live, const struct event *event)
+{
+    struct life *life = acting_life(live, event->actor);
+    if (life && life->state == STATE_UNKNOWN)
+        become_running(live, life);
+    if (life && event->stack)
+        db_batch_add(live->samples, (int64_t[]){live->now, life->actor, event->stack});
+}
+
+static void handle(const struct event *event, void *data)
+{
+    static void (*const handlers[EVENT_KIND_COUNT])(struct live *, const struct event *) = {
+        [EVENT_SPAWN] = on_spawn,     [EVENT_RUN] = on_run,       [EVENT_SUSPEND] = on_suspend,
+        [EVENT_WAKE] = on_wake,       [EVENT_DUE] = on_due,       [EVENT_SEND] = on_send,
+        [EVENT_SENT] = on_sent,       [EVENT_ARRIVE] = on_arrive, [EVENT_CONSUME] = on_consume,
+        [EVENT_POLLED] = on_polled,   [EVENT_ACQUIRE] = on_lock,  [EVENT_RELEASE] = on_lock,
+        [EVENT_EXIT] = on_exit_event, [EVENT_SAMPLE] = on_sample, [EVENT_GAP] = on_gap,
+    };
+    struct live *live = data;
+    live->now = MAX(live->now + 1, event->ts);
+    // Births and deaths are true whatever else was lost.
+    if (event->ts > live->gap_end || event->kind == EVENT_SPAWN || event->kind == EVENT_EXIT ||
+        event->kind == EVENT_GAP)
+        handlers[event->kind](live, event);
+}
+
+bool reconstruct(struct db *raw, struct db *trace, GError **error)
+{
+    struct live live = {
+        .db = trace,
+        .spans = span_batch_new(trace),
+        .messages = message_batch_new(trace),
+        .releases = db_batch_new(trace, "_releases", 3),
+        .samples = db_batch_new(trace, "_samples", 3),
+        .now = -1,
+        .gap_end = -1,
+        .lives = id_map_new(life_free),
+        .ends = id_map_new(g_free),
+        .outsiders = id_map_new(NULL),
+        .channels = id_map_new(channel_free),
+        .holders = id_map_new(NULL),
+        .cpus = id_map_new(g_free),
+    };
+    for (sqlite3_stmt *row = db_query(trace, "SELECT id FROM _actors WHERE role != 0");
+         db_next(trace, row);)
+        id_map_put_number(live.outsiders, sqlite3_column_int64(row, 0), true);
+
+    bool replayed = chunks_replay(raw, handle, &live, error);
+
+    int64_t recorded = trace_int(trace, "duration_ns", 0);
+    live.now = MAX(live.now + 1, recorded);
+    trace_set(trace, "duration_ns", DB_INT(live.now));
+    g_autoptr(GList) survivors = lives_in_order(&live);
+    for (GList *link = survivors; link; link = link->next)
+        end_life(&live, link->data, false);
+
+    struct db_batch *batches[] = {live.spans, live.messages, live.releases, live.samples};
+    for (size_t i = 0; i < G_N_ELEMENTS(batches); i++)
+        db_batch_finish(batches[i]);
+    GHashTable *maps[] = {live.lives,    live.ends,    live.outsiders,
+                          live.channels, live.holders, live.cpus};
+    for (size_t i = 0; i < G_N_ELEMENTS(maps); i++)
+        g_hash_table_unref(maps[i]);
+    return replayed && db_check(trace, error);
+}

@@ -1,0 +1,176 @@
+// The answer: the chain in sentences whose times sum to the subject's, and what qualifies it.
+#include <inttypes.h>
+
+#include "causal/documents.h"
+#include "causal/findings.h"
+#include "causal/sentences.h"
+#include "causal/units.h"
+#include "store/trace.h"
+
+enum { SHORT_PERCENT = 1, NAMES_IN_A_LINE = 4, MAX_EXITS_NOTED = 3 };
+
+static void add_line(cJSON *chain, int64_t start, int64_t ns, char *text)
+{
+    cJSON *line = json_append_object(chain);
+    json_int(line, "start_ns", start);
+    json_int(line, "dur_ns", ns);
+    json_take_text(line, "text", text);
+}
+
+static void add_short_boxes(cJSON *chain, struct box *const *boxes, size_t count)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    int64_t ns = 0;
+    for (size_t i = 0; i < count; i++) {
+        ns += boxes[i]->tally.ns;
+        if (boxes[i]->kind != BOX_OTHER &&
+            !g_ptr_array_find_with_equal_func(names, boxes[i]->name, g_str_equal, NULL))
+            g_ptr_array_add(names, boxes[i]->name);
+    }
+    GString *text = g_string_new("Short steps");
+    for (size_t i = 0; i < MIN(names->len, NAMES_IN_A_LINE); i++)
+        g_string_append_printf(text, "%s%s", i ? ", " : " in ", (char *)names->pdata[i]);
+    g_string_append(text, names->len > NAMES_IN_A_LINE ? " and others." : ".");
+    add_line(chain, boxes[0]->start, ns, g_string_free(text, false));
+}
+
+static cJSON *chain_json(struct catalog *names, const struct fold *fold, int64_t duration)
+{
+    cJSON *chain = cJSON_CreateArray();
+    struct box *const *boxes = (struct box *const *)fold->boxes->pdata;
+    for (size_t i = 0; i < fold->critical_count;) {
+        size_t count = 0;
+        while (i + count < fold->critical_count &&
+               boxes[i + count]->tally.ns < duration / 100 * SHORT_PERCENT)
+            count++;
+        if (count > 1)
+            add_short_boxes(chain, boxes + i, count);
+        else
+            add_line(chain, boxes[i]->start, boxes[i]->tally.ns,
+                     box_sentence(names, fold->path, boxes[i]));
+        i += MAX(count, 1);
+    }
+    return chain;
+}
+
+static char *summary_of(struct analysis *analysis, const struct fold *fold, int64_t duration)
+{
+    g_autofree char *label = subject_label(analysis, fold->path->subject);
+    const struct box *largest = NULL;
+    for (size_t i = 0; i < fold->critical_count; i++) {
+        const struct box *box = fold->boxes->pdata[i];
+        largest = !largest || box->tally.ns > largest->tally.ns ? box : largest;
+    }
+    if (!largest)
+        return g_strdup("Nothing was recorded.");
+    g_autofree char *sentence = box_sentence(analysis->names, fold->path, largest);
+    return g_strdup_printf("Of %s, the largest part is %s: %s", DURATION(duration),
+                           DURATION(largest->tally.ns), sentence);
+}
+
+cJSON *branches_json(struct analysis *analysis, const struct fold *fold)
+{
+    cJSON *branches = cJSON_CreateArray();
+    for (size_t i = fold->critical_count; i < fold->boxes->len; i++) {
+        const struct box *box = fold->boxes->pdata[i];
+        cJSON *branch = json_append_object(branches);
+        json_text(branch, "name", box->name);
+        cJSON_AddItemToObject(branch, "actor", json_actor(analysis->names, box->actor));
+        json_int(branch, "count", box->count);
+        json_int(branch, "dur_ns", box->longest);
+        json_maybe_int(branch, "slack_ns", box->slack >= 0, box->slack);
+        json_text(branch, "evidence", box->inferred_link ? "inferred" : "observed");
+        json_take_text(branch, "text", box_sentence(analysis->names, fold->path, box));
+    }
+    return branches;
+}
+
+static G_GNUC_PRINTF(3, 4) void add_note(cJSON *notes, const char *kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    cJSON *note = json_append_object(notes);
+    json_text(note, "kind", kind);
+    json_take_text(note, "text", g_strdup_vprintf(format, arguments));
+    va_end(arguments);
+}
+
+static void note_exits(cJSON *notes, struct catalog *names, const struct tally *whole)
+{
+    g_autoptr(GPtrArray) activities = tally_activities(whole);
+    g_autoptr(GPtrArray) noted = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < activities->len && noted->len < MAX_EXITS_NOTED; i++) {
+        const struct activity *activity = activities->pdata[i];
+        g_autofree char *beyond = beyond_capture(names, &activity->longest);
+        if (!beyond || activity->ns < whole->ns / 100 * SHORT_PERCENT ||
+            g_ptr_array_find_with_equal_func(noted, beyond, g_str_equal, NULL))
+            continue;
+        add_note(notes, "beyond-capture", "The chain leaves the capture at %s.", beyond);
+        g_ptr_array_add(noted, g_steal_pointer(&beyond));
+    }
+}
+
+static cJSON *notes_json(struct analysis *analysis, const struct tally *whole)
+{
+    struct db *db = analysis->db;
+    cJSON *notes = cJSON_CreateArray();
+    int64_t lost = trace_int(db, "lost_events", 0), stacks = trace_int(db, "lost_stacks", 0);
+    if (lost)
+        add_note(notes, "lost-events",
+                 "%" PRId64 " events were lost between %s and %s, so %s of this path is unknown and"
+                 " what comes before a gap is only inferred. Record with a larger --buffer-size.",
+                 lost, DURATION(db_int(db, 0, "SELECT min(start_ns) FROM gaps")),
+                 DURATION(db_int(db, 0, "SELECT max(end_ns) FROM gaps")),
+                 DURATION(whole->time_in[STATE_UNKNOWN]));
+    if (stacks)
+        add_note(notes, "lost-stacks",
+                 "%" PRId64
+                 " stacks were left out to keep room for events. Times are not affected.",
+                 stacks);
+    if (!trace_int(db, "complete", false))
+        add_note(notes, "incomplete", "The recording was cut short, so its end is missing.");
+    if (!trace_int(db, "launched_actor_id", 0) && whole->ns)
+        add_note(notes, "subject",
+                 "An attached capture has no one subject. By default it is the thread that was"
+                 " least idle; choose another with --actor.");
+    note_exits(notes, analysis->names, whole);
+    return notes;
+}
+
+static cJSON *findings_json(struct analysis *analysis, const struct path *path)
+{
+    cJSON *array = cJSON_CreateArray();
+    g_autoptr(GArray) findings = findings_of(analysis, path);
+    for (size_t i = 0; i < findings->len; i++) {
+        const struct finding *finding = &g_array_index(findings, struct finding, i);
+        cJSON *object = json_append_object(array);
+        json_text(object, "kind", finding->kind);
+        json_int(object, "cost_ns", finding->cost);
+        json_text(object, "text", finding->text);
+    }
+    return array;
+}
+
+cJSON *report_json(struct analysis *analysis, const struct fold *fold)
+{
+    const struct path *path = fold->path;
+    int64_t duration = path->subject.to - path->subject.from;
+    g_auto(tally_t) whole;
+    tally_init(&whole);
+    tally_add_path(&whole, analysis->names, path);
+
+    cJSON *report = json_document("report");
+    cJSON_AddItemToObject(report, "subject", json_subject(analysis, path->subject));
+    json_int(report, "duration_ns", duration);
+    json_take_text(report, "summary", summary_of(analysis, fold, duration));
+    for (int state = 0; state < STATE_COUNT; state++) {
+        g_autofree char *key = g_strconcat(state_word(state), "_ns", NULL);
+        json_int(report, key, whole.time_in[state]);
+    }
+    json_int(report, "lost_events", trace_int(analysis->db, "lost_events", 0));
+    cJSON_AddItemToObject(report, "chain", chain_json(analysis->names, fold, duration));
+    cJSON_AddItemToObject(report, "branches", branches_json(analysis, fold));
+    cJSON_AddItemToObject(report, "findings", findings_json(analysis, path));
+    cJSON_AddItemToObject(report, "notes", notes_json(analysis, &whole));
+    return report;
+}

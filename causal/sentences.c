@@ -1,0 +1,272 @@
+#include "causal/sentences.h"
+
+#include <string.h>
+
+#include "causal/units.h"
+
+enum { MAX_DEEDS = 3, LONGEST_FUNCTION = 90, LONGEST_COMMAND = 48 };
+
+void append_shortened(GString *text, const char *whole, long max_characters)
+{
+    if (g_utf8_strlen(whole, -1) <= max_characters) {
+        g_string_append(text, whole);
+        return;
+    }
+    g_string_append_len(text, whole, g_utf8_offset_to_pointer(whole, max_characters - 1) - whole);
+    g_string_append(text, "…");
+}
+
+static const char *last_component(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash[1] ? slash + 1 : path;
+}
+
+void append_actor(GString *text, struct catalog *names, uint32_t id)
+{
+    const struct actor *actor = catalog_actor(names, id);
+    g_string_append(text, actor->role == ROLE_RECORDER ? "the recorder" : actor->name);
+    if (!actor->command || actor->role != ROLE_TRACED)
+        return;
+    // Operands tell one compiler run from another; options seldom do.
+    g_auto(GStrv) words = g_strsplit(actor->command, " ", 0);
+    g_autoptr(GString) operands = g_string_new(NULL);
+    for (size_t i = 1; words[0] && words[i]; i++)
+        if (words[i][0] && words[i][0] != '-')
+            g_string_append_printf(operands, "%s%s", operands->len ? " " : "",
+                                   last_component(words[i]));
+    if (!operands->len)
+        return;
+    g_string_append(text, " [");
+    append_shortened(text, operands->str, LONGEST_COMMAND);
+    g_string_append_c(text, ']');
+}
+
+static void append_frame(GString *text, const struct named_frame *frame)
+{
+    append_shortened(text, frame->function, LONGEST_FUNCTION);
+    if (frame->file && frame->line)
+        g_string_append_printf(text, " (%s:%d)", last_component(frame->file), frame->line);
+}
+
+void append_site(GString *text, struct catalog *names, uint32_t stack)
+{
+    const struct named_frame *site = catalog_site(names, stack);
+    if (!site || !site->named)
+        return;
+    g_string_append(text, " in ");
+    append_frame(text, site);
+}
+
+static void append_running(GString *text, struct catalog *names, const struct tally *tally)
+{
+    g_autoptr(GPtrArray) functions = tally_functions(tally);
+    for (size_t i = 0; i < MIN(functions->len, 2); i++) {
+        const struct function_share *share = functions->pdata[i];
+        int percent = (int)(share->samples * 100 / tally->samples);
+        if (i && percent < 20)
+            break;
+        const struct named_frame *site = catalog_site(names, share->stack);
+        g_string_append(text, i ? " and " : " in ");
+        if (site->named)
+            append_frame(text, site);
+        else
+            g_string_append_printf(text, "unnamed code of %s", last_component(share->name));
+        if (percent < 80)
+            g_string_append_printf(text, " (%d%% of samples)", percent);
+    }
+}
+
+void append_behind(GString *text, struct catalog *names, const struct step *step)
+{
+    for (int i = 0; i < MAX_BEHIND && step->behind[i]; i++) {
+        const struct actor *rival = catalog_actor(names, step->behind[i]);
+        g_string_append(text, i ? ", " : " behind ");
+        g_string_append(text, rival->role == ROLE_RECORDER ? "the recorder" : rival->name);
+    }
+}
+
+// What a wait is for. The second phrase is followed by the resource's name.
+static const char *const wait_phrases[CAUSE_COUNT][2] = {
+    [CAUSE_NONE] = {"", "on "},
+    [CAUSE_TIMER] = {"on a timer", "for a timeout on "},
+    [CAUSE_LOCK] = {"for a lock", "for the lock "},
+    [CAUSE_CONDITION] = {"on a condition", "on the condition "},
+    [CAUSE_JOIN] = {"for a child to end", "for the end of "},
+    [CAUSE_PIPE] = {"for a pipe", "for data from "},
+    [CAUSE_SOCKET] = {"for a socket", "for "},
+    [CAUSE_DISK] = {"for the disk", "for the disk, on "},
+    [CAUSE_SIGNAL] = {"for a signal", "for "},
+    [CAUSE_CPU] = {"for a CPU", "for "},
+    [CAUSE_QUEUE] = {"in a queue", "in the queue of "},
+    [CAUSE_FUTEX] = {"on a futex", "on the futex "},
+    [CAUSE_POLL] = {"for any of several descriptors", "for "},
+    [CAUSE_IO_URING] = {"for io_uring", "for io_uring, on "},
+    [CAUSE_PAGE_FAULT] = {"for a page of memory", "for a page of "},
+    [CAUSE_EVENT] = {"for an event", "for "},
+    [CAUSE_DEVICE] = {"for a device", "for "},
+    [CAUSE_SPAWN] = {"for a child to start", "for the start of "},
+    [CAUSE_KERNEL] = {"in the kernel", "in the kernel, on "},
+    [CAUSE_UNKNOWN] = {"for something unknown", "for "},
+};
+
+static void append_awaited(GString *text, struct catalog *names, enum cause cause,
+                           uint32_t resource, bool for_room)
+{
+    const char *name = catalog_resource(names, resource)->name;
+    const char *peer = catalog_resource(names, resource)->peer;
+    if (for_room && cause != CAUSE_TIMER)
+        g_string_append_printf(text, "for room in %s", name ?: "a full buffer");
+    else if (cause == CAUSE_SOCKET && peer)
+        g_string_append_printf(text, "on a socket, for %s", peer);
+    else if (cause == CAUSE_TIMER && name && g_str_has_prefix(name, "timerfd"))
+        g_string_append(text, "on a timerfd");
+    else
+        g_string_append_printf(text, "%s%s", wait_phrases[cause][name != NULL], name ?: "");
+}
+
+static void append_deed(GString *text, struct catalog *names, const struct tally *tally,
+                        const struct activity *activity, bool with_time)
+{
+    const struct step *step = &activity->longest;
+    g_autofree char *time =
+        with_time ? g_strconcat(" ", DURATION(activity->ns), NULL) : g_strdup("");
+    if (step->state == STATE_RUNNING) {
+        g_string_append_printf(text, "ran%s", time);
+        append_running(text, names, tally);
+    } else if (step->state == STATE_READY) {
+        g_string_append_printf(text, "waited%s for a %s", time,
+                               step->cause == CAUSE_CPU ? "CPU" : "worker");
+        append_behind(text, names, step);
+    } else if (step->state == STATE_UNKNOWN) {
+        g_string_append_printf(text, "spent%s in an unknown state",
+                               with_time ? time : " this time");
+    } else {
+        bool sleeps = step->cause == CAUSE_TIMER && !step->resource;
+        g_string_append_printf(text, "%s%s ", sleeps ? "slept" : "waited", time);
+        if (step->flags & STEP_TRANSIT)
+            g_string_append_printf(text, "for a message in transit on %s",
+                                   catalog_resource(names, step->resource)->name ?: "its way");
+        else
+            append_awaited(text, names, step->cause, step->resource, step->flags & STEP_FOR_ROOM);
+        if (activity->several_resources)
+            g_string_append(text, " and others");
+        append_site(text, names, step->stack);
+        if (activity->count > 1)
+            g_string_append_printf(text, " (%" G_GINT64_FORMAT " times)", activity->count);
+        if (step->flags & STEP_UNENDED)
+            g_string_append(text, ", with no end seen");
+        else if (step->waker && catalog_actor(names, step->waker)->role == ROLE_OUTSIDER)
+            g_string_append_printf(text, ", until %s woke it from outside the capture",
+                                   catalog_actor(names, step->waker)->name);
+    }
+}
+
+void append_deeds(GString *text, struct catalog *names, const struct tally *tally)
+{
+    g_autoptr(GPtrArray) activities = tally_activities(tally);
+    size_t count = MIN(activities->len, 1);
+    while (count < MIN(activities->len, MAX_DEEDS) &&
+           ((struct activity *)activities->pdata[count])->ns >= tally->ns / 10)
+        count++;
+    for (size_t i = 0; i < count; i++) {
+        const struct activity *activity = activities->pdata[i];
+        g_string_append(text, !i ? "" : i + 1 < count ? ", " : ", and ");
+        append_deed(text, names, tally, activity, activity->ns < tally->ns - tally->ns / 10);
+    }
+}
+
+static void append_via(GString *text, struct catalog *names, const struct via *via)
+{
+    const char *waiter = catalog_actor(names, via->actor)->name;
+    const char *resource = catalog_resource(names, via->resource)->name;
+    if (via->for_reply) {
+        const char *peer = catalog_resource(names, via->resource)->peer;
+        g_string_append_printf(text, "%s waited for the reply%s%s", waiter, peer ? " from " : "",
+                               peer ?: "");
+    } else if (via->cause == CAUSE_QUEUE && resource) {
+        g_string_append_printf(text, "%s's request waited to be read", waiter);
+    } else if (via->cause == CAUSE_QUEUE) {
+        g_string_append_printf(text, "%s was ready and waited for its turn", waiter);
+    } else {
+        g_string_append_printf(text, "%s waited ", waiter);
+        append_awaited(text, names, via->cause, via->resource, via->for_room);
+    }
+    append_site(text, names, via->stack);
+}
+
+static void append_side(GString *text, struct catalog *names, const struct box *box)
+{
+    const struct branch *branch = box->branches->pdata[0];
+    const char *peer = box->kind == BOX_OTHER ? NULL : catalog_resource(names, branch->peer)->peer;
+    if (peer)
+        g_string_append_printf(text, " (%s)", peer);
+    if (box->count == 1)
+        g_string_append_printf(text, " took %s", DURATION(box->longest));
+    else
+        g_string_append_printf(text, " took %s to %s each", DURATION(box->shortest),
+                               DURATION(box->longest));
+    if (box->slack >= 0)
+        g_string_append_printf(text, ", with %s%s of slack", box->count > 1 ? "at least " : "",
+                               DURATION(box->slack));
+    else
+        g_string_append(text, ", and nothing on the path was seen to wait for it");
+}
+
+char *box_sentence(struct catalog *names, const struct path *path, const struct box *box)
+{
+    GString *text = g_string_new(NULL);
+    if (box->kind == BOX_OTHER || box->kind == BOX_PART)
+        g_string_printf(text, "%" G_GINT64_FORMAT " %s", box->count,
+                        !box->critical ? "other branches" : "short steps");
+    else if (box->actor)
+        append_actor(text, names, box->actor);
+    else
+        g_string_append(text, box->name);
+    if (box->kind == BOX_REPEAT || box->kind == BOX_GROUP)
+        g_string_append_printf(text, " ×%" G_GINT64_FORMAT, box->count);
+
+    if (!box->critical) {
+        append_side(text, names, box);
+    } else {
+        g_string_append_c(text, ' ');
+        append_deeds(text, names, &box->tally);
+    }
+    const struct via *via = path_via(path, box->via);
+    for (int depth = 0; via && depth < 2; depth++, via = path_via(path, via->outer)) {
+        g_string_append(text, depth ? ", and " : ", while ");
+        append_via(text, names, via);
+    }
+    bool inferred = box->critical ? box->tally.inferred_ns > box->tally.ns / 2 : box->inferred_link;
+    g_string_append(text, inferred ? " (inferred)." : ".");
+    return g_string_free(text, false);
+}
+
+static bool is_loopback(const char *peer)
+{
+    return g_str_has_prefix(peer, "127.") || g_str_has_prefix(peer, "[::1]");
+}
+
+char *beyond_capture(struct catalog *names, const struct step *step)
+{
+    if (step->state != STATE_WAITING || step->flags & STEP_TRANSIT)
+        return NULL;
+    const struct actor *waker = step->waker ? catalog_actor(names, step->waker) : NULL;
+    const struct resource *resource = catalog_resource(names, step->resource);
+    if (waker && waker->role == ROLE_OUTSIDER && waker->pid)
+        return g_strdup_printf("%s (pid %u); record with -p %u or -a to include it", waker->name,
+                               waker->pid, waker->pid);
+    if (waker && waker->role == ROLE_OUTSIDER)
+        return g_strdup_printf("%s, in another PID namespace; record from there with -a",
+                               waker->name);
+    if (step->cause != CAUSE_SOCKET || !resource->peer || resource->peer_traced ||
+        step->flags & STEP_UNENDED || (waker && waker->role == ROLE_TRACED))
+        return NULL;
+    if (resource->peer_pid)
+        return g_strdup_printf("%s (pid %u); record with -p %u or -a to include it", resource->peer,
+                               resource->peer_pid, resource->peer_pid);
+    return g_strdup_printf(is_loopback(resource->peer)
+                               ? "%s; record with -a, or its process with -p, to include it"
+                               : "%s; if that is this machine, record with -a to include it",
+                           resource->peer);
+}

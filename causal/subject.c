@@ -1,0 +1,130 @@
+// Turns what the user asked about into a place for the walk to start.
+#include <string.h>
+
+#include "causal/analysis.h"
+#include "causal/sentences.h"
+#include "causal/units.h"
+#include "store/trace.h"
+
+static struct subject life_of_actor(struct analysis *analysis, uint32_t id)
+{
+    const struct actor *actor = catalog_actor(analysis->names, id);
+    int64_t start = CLAMP(actor->start, 0, INT64_C(1) << 58);
+    int64_t end = CLAMP(actor->end, start, INT64_C(1) << 58);
+    return (struct subject){.actor = id, .start = start, .end = end, .from = start, .to = end};
+}
+
+static uint32_t launched_actor(struct analysis *analysis)
+{
+    return trace_int(analysis->db, "launched_actor_id", 0);
+}
+
+static struct subject default_subject(struct analysis *analysis)
+{
+    uint32_t launched = launched_actor(analysis);
+    if (!launched) {
+        // A thread stuck on a lock says most; then whoever spent least of the capture idle.
+        return life_of_actor(
+            analysis, db_int(analysis->db, 0,
+                             "SELECT actor_id FROM _lives JOIN _actors ON id = actor_id ORDER BY"
+                             " (running_ns + ready_ns + held_up_ns) * 100 / ? DESC, pid = tid DESC,"
+                             " running_ns DESC, id",
+                             DB_INT(MAX(trace_int(analysis->db, "duration_ns", 1), 1))));
+    }
+    // A run ends at the thread that ended it, which need not be the last to die.
+    uint32_t last = db_int(analysis->db, launched,
+                           "SELECT id FROM _actors JOIN _lives ON id = actor_id WHERE pid = ?"
+                           " AND kind = 'thread' ORDER BY id = ? DESC, end_ns DESC, id",
+                           DB_ID(catalog_actor(analysis->names, launched)->pid),
+                           DB_INT(trace_int(analysis->db, "ending_actor_id", 0)));
+    struct subject subject = life_of_actor(analysis, last);
+    subject.start = subject.from = MIN(life_of_actor(analysis, launched).start, subject.end);
+    return subject;
+}
+
+static bool find_actor(struct analysis *analysis, const char *text, uint32_t *id, GError **error)
+{
+    struct db *db = analysis->db;
+    g_autofree char *name = g_strstrip(g_strdup(text));
+    guint64 number = 0;
+    g_ascii_string_to_unsigned(name, 10, 1, UINT32_MAX, &number, NULL);
+    // The kernel keeps only 15 bytes of a thread's name.
+    *id = db_int(db, 0,
+                 "SELECT id FROM _actors JOIN _lives ON id = actor_id WHERE id = ?1 OR name = ?2"
+                 " OR name = ?3 OR (kind = 'thread' AND name = substr(?2, 1, 15))"
+                 " ORDER BY id = ?1 DESC, end_ns - start_ns DESC, id",
+                 DB_INT(number), DB_TEXT(name), DB_TEXT(text));
+    if (*id)
+        return true;
+    g_autofree char *some =
+        db_text(db,
+                "SELECT group_concat(name, ', ') FROM (SELECT name FROM _actors WHERE role = 0"
+                " GROUP BY name ORDER BY instr(lower(name), lower(?)) > 0 DESC, min(id) LIMIT 8)",
+                DB_TEXT(name));
+    return fail(error, "no actor has the name or id '%s'; the trace has %s", text, some ?: "none");
+}
+
+bool subject_choose(struct analysis *analysis, struct subject_choice choice,
+                    struct subject *subject, GError **error)
+{
+    int64_t from = 0, to = INT64_MAX;
+    uint32_t actor = 0;
+    if ((choice.from && !parse_duration(choice.from, 1, &from, error)) ||
+        (choice.to && !parse_duration(choice.to, 1, &to, error)))
+        return false;
+    if (from >= to)
+        return fail_usage(error, "the interval must start before it ends");
+    if (choice.actor && !find_actor(analysis, choice.actor, &actor, error))
+        return false;
+    *subject = actor ? life_of_actor(analysis, actor) : default_subject(analysis);
+    if ((choice.from || choice.to) && (from >= subject->end || to <= subject->start))
+        return fail(error, "that interval is outside the subject, which lasts from %s to %s",
+                    DURATION(subject->start), DURATION(subject->end));
+    subject->from = MAX(from, subject->start);
+    subject->to = MIN(to, subject->end);
+    if (actor) {
+        subject->start = subject->from;
+        subject->end = subject->to;
+    }
+    return db_check(analysis->db, error);
+}
+
+static bool is_same_walk(struct subject a, struct subject b)
+{
+    return a.actor == b.actor && a.start == b.start && a.end == b.end;
+}
+
+bool subject_is_default(struct analysis *analysis, struct subject subject)
+{
+    return is_same_walk(subject, default_subject(analysis)) && subject.from == subject.start &&
+           subject.to == subject.end;
+}
+
+char *subject_label(struct analysis *analysis, struct subject subject)
+{
+    if (!subject.actor)
+        return g_strdup("an empty capture");
+    const struct actor *actor = catalog_actor(analysis->names, subject.actor);
+    GString *label = g_string_new(NULL);
+    struct subject whole = default_subject(analysis);
+    g_autofree char *command = trace_text(analysis->db, "command");
+    if (command && is_same_walk(subject, whole)) {
+        append_shortened(label, command, 72);
+    } else {
+        whole = life_of_actor(analysis, subject.actor);
+        g_string_printf(label, "%s %s (actor %u", actor->is_task ? "task" : "thread", actor->name,
+                        actor->id);
+        if (actor->tid)
+            g_string_append_printf(label, ", tid %u", actor->tid);
+        int64_t namesakes =
+            db_int(analysis->db, 1, "SELECT count(*) FROM _actors WHERE name = ? AND role = 0",
+                   DB_TEXT(actor->name));
+        if (namesakes > 1)
+            g_string_append_printf(label, ", one of %" G_GINT64_FORMAT " of that name", namesakes);
+        g_string_append_c(label, ')');
+    }
+    if (subject.from != whole.start || subject.to != whole.end)
+        g_string_append_printf(label, " from %s to %s", DURATION(subject.from),
+                               DURATION(subject.to));
+    return g_string_free(label, false);
+}

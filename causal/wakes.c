@@ -1,0 +1,306 @@
+// Moves actors between states, and links each wakeup to its cause.
+//
+// A thread that stops inside a poll takes its task with it, so the task's own spans show the
+// kernel's waits and edges too.
+#include "causal/live.h"
+
+static struct life *polled_task(struct live *live, const struct life *thread)
+{
+    return thread->task ? life_of(live, thread->task) : NULL;
+}
+
+static bool is_new(const struct live *live, const struct life *life)
+{
+    return life->state == STATE_UNKNOWN && life->born == live->now;
+}
+
+struct origin last_origin(struct live *live, uint32_t actor)
+{
+    const struct origin *end = id_map_get(live->ends, actor);
+    struct life *life = id_map_get(live->lives, actor);
+    struct origin origin = {0};
+    if (life)
+        origin = life->state == STATE_RUNNING ? origin_here(live, life, 0) : life->last_ran;
+    else if (end)
+        origin = *end;
+    return origin.ts > live->gap_end ? origin : (struct origin){0};
+}
+
+void on_spawn(struct live *live, const struct event *event)
+{
+    bool in_gap = event->ts <= live->gap_end;
+    struct life *spawner = in_gap ? NULL : acting_life(live, event->other);
+    struct origin origin = spawner ? origin_here(live, spawner, event->stack) : (struct origin){0};
+    struct life *child = life_of(live, event->actor);
+    if (!child || !is_new(live, child))
+        return;
+    child->is_task = event->flags & EVENT_TASK;
+    child->joinable = event->flags & EVENT_JOINABLE;
+    child->spawner = origin.actor;
+    begin_span(live, child, in_gap ? STATE_UNKNOWN : STATE_READY);
+    child->span.flags |= SPAN_SPAWNED | (child->is_task ? SPAN_QUEUED : 0);
+    child->span.waker = origin;
+}
+
+static uint32_t wait_flags(const struct event *event)
+{
+    return (event->flags & EVENT_FOR_ROOM ? SPAN_FOR_ROOM : 0) |
+           (event->flags & EVENT_ANY ? SPAN_ANY : 0) | (event->flags & EVENT_IDLE ? SPAN_IDLE : 0);
+}
+
+static void note_release(struct live *live, const struct span *span, int64_t woke)
+{
+    // Keyed by the wakeup, since one release can wake many.
+    db_batch_add(live->releases, (int64_t[]){span->resource, woke, span->waker.actor});
+}
+
+static void apply_wake(struct live *live, struct life *life, const struct wake *wake, int64_t woke,
+                       bool mirrored)
+{
+    const struct event *event = &wake->event;
+    struct span *span = &life->span;
+    if (event->cause)
+        span->cause = event->cause;
+    if (event->resource)
+        span->resource = event->resource;
+    span->flags |= wait_flags(event);
+    span->context = event->context;
+    span->waker = wake->origin;
+    span->waker.ts = MIN(span->waker.ts, woke);
+    if (event->context == CONTEXT_TIMER) {
+        span->cause = CAUSE_TIMER;
+        span->due = event->value ?: life->due;
+    }
+    life->due = 0;
+
+    bool awaits_worker = life->is_task && !life->carrier;
+    if (awaits_worker)
+        span->flags |= SPAN_QUEUED;
+    // A wait ends when it was due, not when somebody noticed.
+    if (awaits_worker && span->due)
+        woke = CLAMP(span->due, span->start + 1, woke);
+    become_ready(life, woke);
+
+    if (span->cause == CAUSE_LOCK && span->resource && span->waker.serial && !mirrored &&
+        woke == live->now)
+        note_release(live, span, woke);
+    link_wake_to_message(live, life);
+    if (span->flags & SPAN_ANY) {
+        life->any_woke = woke;
+        life->any_batch_end = span->cause == CAUSE_TIMER ? woke : INT64_MAX;
+    }
+}
+
+void on_wake(struct live *live, const struct event *event)
+{
+    struct life *life = id_map_get(live->lives, event->actor);
+    if (!life || life->state == STATE_UNKNOWN)
+        return;
+    struct wake wake = {.event = *event};
+    struct life *waker = NULL;
+    if (id_map_get(live->outsiders, event->other)) {
+        wake.origin = (struct origin){.actor = event->other, .ts = live->now};
+    } else if (event->context == CONTEXT_THREAD) {
+        waker = event->flags & EVENT_ON_BEHALF ? NULL : acting_life(live, event->other);
+        wake.origin =
+            waker ? origin_here(live, waker, event->stack) : last_origin(live, event->other);
+    }
+    if (wake.origin.actor == life->actor)
+        wake.origin = (struct origin){0};
+
+    struct life *acting = polled_task(live, life) ?: life;
+    note_waking_send(acting, event->flags & EVENT_BY_SEND ? waker : NULL);
+    if (life->state != STATE_WAITING || life->carrier) {
+        life->has_early_wake = true;
+        life->early_wake = wake;
+        return;
+    }
+    apply_wake(live, life, &wake, live->now, false);
+    if (acting != life && acting->state == STATE_WAITING)
+        apply_wake(live, acting, &wake, live->now, true);
+    if (waker && life->span.cause == CAUSE_JOIN)
+        waker->joinable = false;
+}
+
+static bool keeps_any_wait(enum cause cause)
+{
+    return cause == CAUSE_LOCK || cause == CAUSE_DISK || cause == CAUSE_PAGE_FAULT ||
+           cause == CAUSE_SPAWN || cause == CAUSE_KERNEL;
+}
+
+static void stop(struct live *live, struct life *life, const struct event *event)
+{
+    struct span *span = &life->span;
+    if (event->cause == CAUSE_CPU || event->cause == CAUSE_QUEUE) {
+        begin_span(live, life, STATE_READY);
+        span->flags |= event->cause == CAUSE_QUEUE ? SPAN_QUEUED : 0;
+        return;
+    }
+    // Sleeping again for room means that some was found; for anything else, that nothing was.
+    bool makes_progress =
+        span->flags & SPAN_FOR_ROOM || keeps_any_wait(span->cause) || keeps_any_wait(event->cause);
+    if (event->flags & EVENT_AGAIN && span->woke > span->start && !makes_progress &&
+        !(span->flags & SPAN_UNKNOWN))
+        span->flags |= SPAN_SPURIOUS;
+    begin_span(live, life, STATE_WAITING);
+    span->cause = event->cause;
+    span->resource = event->resource;
+    span->stack = event->stack;
+    span->call = event->call;
+    span->flags |= wait_flags(event);
+    life->consumed = false;
+    if (keeps_any_wait(event->cause))
+        return;
+    life->any_woke = 0;
+    if (!(event->flags & EVENT_FOR_ROOM))
+        finish_sending(life);
+}
+
+static void end_poll(struct live *live, struct life *task)
+{
+    struct life *thread = id_map_get(live->lives, task->carrier);
+    task->carrier = 0;
+    if (!thread || thread->task != task->actor)
+        return;
+    thread->task = id_map_get(live->lives, task->outer) ? task->outer : 0;
+    if (thread->state == STATE_RUNNING)
+        split_running(live, thread);
+}
+
+void on_suspend(struct live *live, const struct event *event)
+{
+    struct life *life = life_of(live, event->actor);
+    if (!life)
+        return;
+    if (event->flags & EVENT_SNAPSHOT) {
+        if (is_new(live, life)) {
+            stop(live, life, event);
+            life->span.flags |= SPAN_BEGAN_EARLIER;
+        }
+        return;
+    }
+    become_running(live, life);
+    bool stays_ready = event->cause == CAUSE_CPU || event->cause == CAUSE_QUEUE;
+    *(stays_ready ? &life->preempted_count : &life->blocked_count) += 1;
+    if (life->is_task) {
+        end_poll(live, life);
+        stop(live, life, event);
+        if (life->has_early_wake && !stays_ready)
+            apply_wake(live, life, &life->early_wake, tick(live), false);
+        life->has_early_wake = false;
+        return;
+    }
+    cpu_switched(live, event->cpu, event->actor, event->other);
+    stop(live, life, event);
+    struct life *task = polled_task(live, life);
+    if (task)
+        stop(live, task, event);
+}
+
+// Joining a thread that has already ended makes no system call, so it is placed at the
+// spawner's next join.
+static void infer_joins(struct live *live, struct life *life)
+{
+    if (life->span.cause != CAUSE_JOIN || !life->unjoined)
+        return;
+    g_autoptr(GArray) children = g_steal_pointer(&life->unjoined);
+    for (unsigned i = 0; i < children->len; i++)
+        record_join(live, life, g_array_index(children, struct origin, i), MESSAGE_INFERRED);
+}
+
+static void begin_poll(struct live *live, struct life *task, struct life *thread)
+{
+    if (task->carrier)
+        end_poll(live, task);
+    become_running(live, thread);
+    task->is_task = true;
+    task->has_early_wake = false;
+    task->carrier = thread->actor;
+    task->outer = thread->task;
+    thread->task = task->actor;
+    split_running(live, thread);
+    if (task->state == STATE_RUNNING)
+        split_running(live, task);
+    task->span.flags |= SPAN_TASK;
+    task->span.partner = thread->actor;
+    task->span.cpu = thread->span.cpu;
+    become_running(live, task);
+}
+
+static void get_cpu(struct live *live, struct life *life, const struct life *thread, unsigned cpu)
+{
+    if (life->state == STATE_RUNNING)
+        return;
+    if (life->state == STATE_WAITING && thread->has_early_wake)
+        apply_wake(live, life, &thread->early_wake, life->span.start + 1, life != thread);
+    if (life->state == STATE_READY && life->span.woke >= live->now)
+        tick(live);
+    life->span.cpu = (int32_t)cpu;
+    become_running(live, life);
+    cpu_rivals(live, &life->span);
+}
+
+void on_run(struct live *live, const struct event *event)
+{
+    struct life *life = life_of(live, event->actor);
+    if (!life || (event->flags & EVENT_SNAPSHOT && !is_new(live, life)))
+        return;
+    if (life->is_task || event->flags & EVENT_TASK) {
+        struct life *thread = life_of(live, event->other);
+        if (thread && !thread->is_task && thread != life)
+            begin_poll(live, life, thread);
+        return;
+    }
+    if (!(event->flags & EVENT_SNAPSHOT))
+        cpu_switched(live, event->cpu, event->other, event->actor);
+    bool was_blocked = life->state == STATE_WAITING || life->span.woke > life->span.start;
+    struct life *task = polled_task(live, life);
+    get_cpu(live, life, life, event->cpu);
+    if (task)
+        get_cpu(live, task, life, event->cpu);
+    // A thread preempted on its way to sleep keeps the wakeup that will cut that sleep short.
+    if (was_blocked)
+        life->has_early_wake = false;
+    infer_joins(live, life);
+}
+
+void on_exit_event(struct live *live, const struct event *event)
+{
+    struct life *life = life_of(live, event->actor);
+    if (!life)
+        return;
+    if (event->ts > live->gap_end && !life->is_task) {
+        origin_here(live, life, 0);
+        cpu_switched(live, event->cpu, event->actor, event->other);
+    }
+    struct life *task = polled_task(live, life);
+    if (task) {
+        task->carrier = 0;
+        begin_span(live, task, STATE_UNKNOWN);
+    }
+    end_poll(live, life);
+    finish_sending(life);
+    end_life(live, life, true);
+    id_map_put(live->ends, life->actor, g_memdup2(&life->last_ran, sizeof(life->last_ran)));
+
+    struct life *spawner = life->joinable ? id_map_get(live->lives, life->spawner) : NULL;
+    if (spawner) {
+        if (!spawner->unjoined)
+            spawner->unjoined = g_array_new(false, false, sizeof(struct origin));
+        g_array_append_val(spawner->unjoined, life->last_ran);
+    }
+    id_map_remove(live->lives, life->actor);
+}
+
+// Where a source sees every acquisition, a change of holder is known even if it woke nobody.
+void on_lock(struct live *live, const struct event *event)
+{
+    struct life *life = acting_life(live, event->actor);
+    if (!life || !event->resource)
+        return;
+    uint32_t last_holder = id_map_number(live->holders, event->resource);
+    if (event->kind == EVENT_RELEASE)
+        id_map_put_number(live->holders, event->resource, life->actor);
+    else if (last_holder && last_holder != life->actor)
+        db_batch_add(live->releases, (int64_t[]){event->resource, tick(live), last_holder});
+}
