@@ -1,0 +1,52 @@
+// What the commands share: flags, errors and safe output.
+#pragma once
+
+#include <stdio.h>
+
+#include "causal/analysis.h"
+
+enum { EXIT_USAGE = 2 };
+
+struct command {
+    const char *name;
+    const char *usage;   // after the name
+    const char *summary; // one line
+    const char *help;    // details and examples, or NULL
+    int (*run)(const struct command *command, char **arguments);
+};
+
+extern const struct command record_command, report_command, path_command, serve_command,
+    sql_command, export_command, doctor_command;
+
+// options.c
+
+// Removes the flags from *arguments, a copy for g_strfreev() whose first word is the command's
+// name. With `subject`, also takes --actor, --from and --to. Exits after --help.
+// With `stop_at_operand`, whatever follows the first operand is left alone.
+bool parse_options(const struct command *command, const GOptionEntry *entries,
+                   struct subject_choice *subject, bool stop_at_operand, char ***arguments,
+                   GError **error);
+void subject_choice_clear(struct subject_choice *choice);
+
+// For commands of the form `FILE [SUBJECT] [flags]`.
+struct analysis *open_subject(const struct command *command, const GOptionEntry *entries,
+                              char **arguments, struct subject *subject, GError **error);
+
+// terminal.c
+
+// Control characters are written as escapes, so text from a trace cannot drive the terminal.
+char *printable(const char *text);
+void print_text(FILE *out, const char *text);
+// One line on standard error.
+void tell(const char *message);
+// Prints the error, and returns the exit status that it calls for.
+int complain(const struct command *command, const GError *error);
+// The exit status after writing results to `out`, which this flushes.
+int finish_output(const struct command *command, FILE *out, struct analysis *analysis);
+
+// report_text.c
+
+void print_report(FILE *out, const char *report_document);
+
+typedef struct subject_choice subject_choice_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subject_choice_t, subject_choice_clear)

@@ -1,0 +1,160 @@
+#include <unistd.h>
+
+#include "causal/documents.h"
+#include "causal/finish.h"
+#include "causal/units.h"
+#include "cli/cli.h"
+#include "collector/launch.h"
+#include "collector/recorder.h"
+
+enum { DEFAULT_BUFFER = 32 << 20, SMALLEST_BUFFER = 64 << 10, LARGEST_BUFFER = 1 << 30 };
+// Not round numbers, so that samples do not keep step with the program's own timers.
+enum { DEFAULT_SAMPLE_HZ = 997, WHOLE_SYSTEM_SAMPLE_HZ = 97, FASTEST_SAMPLE_HZ = 10000 };
+
+struct flags {
+    char *output, *cgroup, *duration, *buffer, *sample_hz;
+    char **pid_lists;
+    gboolean everything;
+};
+
+// Takes commas, and also the spaces and newlines that pidof and pgrep print.
+static bool parse_pids(char **lists, GArray *pids, GError **error)
+{
+    g_autofree char *joined = g_strjoinv(",", lists);
+    g_auto(GStrv) words = g_strsplit_set(joined, ", \t\r\n", 0);
+    for (char **word = words; *word; word++) {
+        guint64 pid;
+        if (!**word)
+            continue;
+        if (!g_ascii_string_to_unsigned(*word, 10, 1, INT_MAX, &pid, NULL))
+            return fail_usage(error, "'%s' is not a pid", *word);
+        g_array_append_val(pids, (int){(int)pid});
+    }
+    return pids->len || fail_usage(error, "-p needs a pid");
+}
+
+static bool parse_limits(const struct flags *flags, struct recording_options *options,
+                         GError **error)
+{
+    guint64 hz = flags->everything ? WHOLE_SYSTEM_SAMPLE_HZ : DEFAULT_SAMPLE_HZ;
+    int64_t buffer = DEFAULT_BUFFER;
+    if ((flags->duration &&
+         !parse_duration(flags->duration, SECOND, &options->duration_ns, error)) ||
+        (flags->buffer && !parse_size(flags->buffer, &buffer, error)))
+        return false;
+    if (flags->duration && !options->duration_ns)
+        return fail_usage(error, "--duration must be more than 0");
+    if (buffer < SMALLEST_BUFFER || buffer > LARGEST_BUFFER)
+        return fail_usage(error, "--buffer-size must be from 64K to 1G");
+    if (flags->sample_hz &&
+        !g_ascii_string_to_unsigned(flags->sample_hz, 10, 0, FASTEST_SAMPLE_HZ, &hz, NULL))
+        return fail_usage(error, "--sample-hz must be a number from 0 to %d", FASTEST_SAMPLE_HZ);
+    options->sample_hz = hz;
+    // The kernel wants a power of two.
+    options->buffer_bytes = INT64_C(1) << g_bit_storage(buffer - 1);
+    return true;
+}
+
+static bool are_all_numbers(char **words)
+{
+    while (*words && g_ascii_string_to_unsigned(*words, 10, 1, INT_MAX, NULL, NULL))
+        words++;
+    return !*words;
+}
+
+static bool choose_target(const struct flags *flags, char **operands, GArray *pids,
+                          struct recording_options *options, GError **error)
+{
+    // `-p $(pidof server)` leaves further pids as operands.
+    bool more_pids = flags->pid_lists && *operands && are_all_numbers(operands);
+    options->command = *operands && !more_pids ? operands : NULL;
+    options->pids = flags->pid_lists ? pids : NULL;
+    options->cgroup = flags->cgroup;
+    options->everything = flags->everything;
+    int targets = !!options->command + !!options->pids + !!options->cgroup + options->everything;
+    if (targets != 1)
+        return fail_usage(error, "record needs %s of: a command after --, -p, --cgroup, -a",
+                          targets ? "only one" : "one");
+    return !options->pids || (parse_pids(flags->pid_lists, pids, error) &&
+                              (!more_pids || parse_pids(operands, pids, error)));
+}
+
+static bool finish_and_report(const char *path, GError **error)
+{
+    if (!finish_trace(path, error)) {
+        g_prefix_error(error, "%s is recorded, but could not be finished: ", path);
+        return false;
+    }
+    struct subject subject;
+    g_autoptr(analysis_t) analysis = analysis_open(path, error);
+    if (!analysis || !subject_choose(analysis, (struct subject_choice){0}, &subject, error))
+        return false;
+    g_autofree char *report = report_document(analysis, subject);
+    g_autofree char *quoted =
+        strpbrk(path, " \t'\"\\$&|;<>()*?`") ? g_shell_quote(path) : g_strdup(path);
+    fputc('\n', stderr);
+    print_report(stderr, report);
+    fputs("\nTo see the graph: whywait serve ", stderr);
+    print_text(stderr, quoted);
+    fputc('\n', stderr);
+    return true;
+}
+
+static int record(const struct command *command, const struct flags *flags, char **operands)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GArray) pids = g_array_new(false, false, sizeof(int));
+    struct recording_options options = {.output = flags->output ?: "trace.db", .tell = tell};
+    struct recording_result result = {.status = STATUS_OWN_FAILURE};
+    if (choose_target(flags, operands, pids, &options, &error) &&
+        parse_limits(flags, &options, &error) && record_trace(&options, &result, &error) &&
+        !finish_and_report(options.output, &error))
+        result.status = STATUS_OWN_FAILURE;
+    if (error)
+        complain(command, error);
+    return result.status;
+}
+
+static int run(const struct command *command, char **arguments)
+{
+    struct flags flags = {0};
+    const GOptionEntry entries[] = {
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &flags.output, "Write the trace here (trace.db)",
+         "FILE"},
+        {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags.pid_lists,
+         "Attach to these processes and their new children", "PID,..."},
+        {"cgroup", 0, 0, G_OPTION_ARG_FILENAME, &flags.cgroup,
+         "Attach to everything in this cgroup", "PATH"},
+        {"all", 'a', 0, G_OPTION_ARG_NONE, &flags.everything, "Attach to every process", NULL},
+        {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &flags.duration,
+         "Stop after this long, such as 10s", "TIME"},
+        {"buffer-size", 0, 0, G_OPTION_ARG_FILENAME, &flags.buffer,
+         "The kernel's buffer (32M); raise it if events are lost", "SIZE"},
+        {"sample-hz", 0, 0, G_OPTION_ARG_FILENAME, &flags.sample_hz,
+         "Stack samples per second of running (997; 97 with -a)", "N"},
+        G_OPTION_ENTRY_NULL};
+    g_autoptr(GError) error = NULL;
+    g_auto(GStrv) words = g_strdupv(arguments);
+    int status = STATUS_OWN_FAILURE;
+    if (parse_options(command, entries, NULL, true, &words, &error))
+        status = record(command, &flags, words + 1);
+    else
+        complain(command, error);
+    char *texts[] = {flags.output, flags.cgroup, flags.duration, flags.buffer, flags.sample_hz};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        g_free(texts[i]);
+    g_strfreev(flags.pid_lists);
+    return status;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .usage = "[-o FILE] (-- COMMAND... | -p PID,... | --cgroup PATH | -a) [--duration TIME]",
+    .summary = "Record a program, and say where its time went",
+    .help = "It needs root. Under sudo the command runs as you, and the trace is yours.\n"
+            "It exits with the command's status, or 125 if whywait itself fails.\n\n"
+            "Examples:\n"
+            "  sudo whywait record -- make -j4\n"
+            "  sudo whywait record -p 1234 --duration 10s -o server.db\n",
+    .run = run,
+};

@@ -1,0 +1,105 @@
+// The report document as text.
+#include <inttypes.h>
+
+#include "causal/json.h"
+#include "causal/units.h"
+#include "cli/cli.h"
+
+// Every time in the chain is printed in one unit, so that the column can be added up.
+struct scale {
+    int64_t tick; // nanoseconds per last digit
+    int decimals;
+    const char *unit;
+};
+
+static struct scale scale_for(int64_t total)
+{
+    if (total >= INT64_C(10) * SECOND)
+        return (struct scale){SECOND / 100, 2, "s"};
+    if (total >= INT64_C(20) * MILLISECOND)
+        return (struct scale){MILLISECOND / 10, 1, "ms"};
+    return (struct scale){MICROSECOND, 3, "ms"};
+}
+
+static int64_t number_of(const cJSON *object, const char *key)
+{
+    double number = cJSON_GetNumberValue(cJSON_GetObjectItem(object, key));
+    return number >= 0 && number < 1e17 ? (int64_t)number : 0;
+}
+
+static const char *text_of(const cJSON *object, const char *key)
+{
+    return cJSON_GetStringValue(cJSON_GetObjectItem(object, key)) ?: "";
+}
+
+static int64_t in_ticks(int64_t ns, struct scale scale)
+{
+    return (ns + scale.tick / 2) / scale.tick;
+}
+
+static void print_ticks(FILE *out, int width, int64_t ticks, struct scale scale)
+{
+    int64_t per_unit = scale.decimals == 1 ? 10 : scale.decimals == 2 ? 100 : 1000;
+    fprintf(out, "%*.*f %s", width, scale.decimals, (double)ticks / (double)per_unit, scale.unit);
+}
+
+static void print_chain(FILE *out, const cJSON *report, int64_t total, struct scale scale)
+{
+    enum { WIDTH = 9 };
+    int64_t so_far = 0;
+    const cJSON *line;
+    cJSON_ArrayForEach(line, cJSON_GetObjectItem(report, "chain"))
+    {
+        // Rounding the running total, not each part, makes the parts sum to the whole.
+        int64_t ns = number_of(line, "dur_ns");
+        print_ticks(out, WIDTH, in_ticks(so_far + ns, scale) - in_ticks(so_far, scale), scale);
+        so_far += ns;
+        fprintf(out, " %3.0f%%  ", 100.0 * (double)ns / (double)total);
+        print_text(out, text_of(line, "text"));
+        fputc('\n', out);
+    }
+    fputs("\nBy state:", out);
+    const char *separator = " ";
+    for (int state = 0; state < STATE_COUNT; state++) {
+        g_autofree char *key = g_strconcat(state_word(state), "_ns", NULL);
+        if (!number_of(report, key))
+            continue;
+        fprintf(out, "%s%s %s", separator, DURATION(number_of(report, key)), state_word(state));
+        separator = ", ";
+    }
+    fputs(".\n", out);
+}
+
+static void print_section(FILE *out, const char *title, const cJSON *items, int most)
+{
+    int count = cJSON_GetArraySize(items);
+    if (count)
+        fprintf(out, "\n%s:\n", title);
+    for (int i = 0; i < MIN(count, most); i++) {
+        fputs("  ", out);
+        print_text(out, text_of(cJSON_GetArrayItem(items, i), "text"));
+        fputc('\n', out);
+    }
+    if (count > most)
+        fprintf(out, "  ... and %d more.\n", count - most);
+}
+
+void print_report(FILE *out, const char *report_document)
+{
+    enum { MOST_ITEMS = 8 };
+    g_autoptr(cJSON) report = cJSON_Parse(report_document);
+    int64_t total = number_of(report, "duration_ns");
+    struct scale scale = scale_for(total);
+    if (total) {
+        print_text(out, text_of(cJSON_GetObjectItem(report, "subject"), "label"));
+        fputs(" took ", out);
+        print_ticks(out, 0, in_ticks(total, scale), scale);
+        fputs(". Its critical path, in order:\n\n", out);
+        print_chain(out, report, total, scale);
+    } else {
+        fputs("Nothing was recorded.\n", out);
+    }
+    print_section(out, "Findings", cJSON_GetObjectItem(report, "findings"), MOST_ITEMS);
+    print_section(out, "Off the path", cJSON_GetObjectItem(report, "branches"), MOST_ITEMS);
+    print_section(out, "Notes", cJSON_GetObjectItem(report, "notes"), MOST_ITEMS);
+}

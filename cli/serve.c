@@ -1,0 +1,79 @@
+#include <signal.h>
+
+#include "cli/cli.h"
+#include "server/server.h"
+
+static void reset_signals(void *unused)
+{
+    sigset_t none;
+    (void)unused;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static bool open_browser(const char *url)
+{
+    const char *chosen = g_getenv("BROWSER");
+    if (chosen && !*chosen)
+        chosen = NULL;
+    // Without a display, xdg-open would start a text browser, which cannot show the page.
+    if (!chosen && !g_getenv("DISPLAY") && !g_getenv("WAYLAND_DISPLAY"))
+        return false;
+    char *command[] = {(char *)(chosen ?: "xdg-open"), (char *)url, NULL};
+    return g_spawn_async(NULL, command, NULL,
+                         G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL |
+                             G_SPAWN_STDERR_TO_DEV_NULL,
+                         reset_signals, NULL, NULL, NULL);
+}
+
+static int run(const struct command *command, char **arguments)
+{
+    g_autofree char *port_text = NULL;
+    gboolean no_open = false;
+    const GOptionEntry entries[] = {
+        {"port", 0, 0, G_OPTION_ARG_FILENAME, &port_text,
+         "Listen here; 0, the default, picks a free port", "N"},
+        {"no-open", 0, 0, G_OPTION_ARG_NONE, &no_open, "Only print the URL", NULL},
+        G_OPTION_ENTRY_NULL};
+    g_autoptr(GError) error = NULL;
+    g_auto(GStrv) words = g_strdupv(arguments);
+    guint64 port = 0;
+    if (parse_options(command, entries, NULL, false, &words, &error)) {
+        if (g_strv_length(words) != 2)
+            fail_usage(&error, "serve needs one trace file");
+        else if (port_text &&
+                 !g_ascii_string_to_unsigned(port_text, 10, 0, UINT16_MAX, &port, NULL))
+            fail_usage(&error, "'%s' is not a port: give a number from 0 to 65535", port_text);
+    }
+    g_autoptr(analysis_t) analysis = error ? NULL : analysis_open(words[1], &error);
+
+    // Blocked before the server's threads exist, so that they inherit it.
+    sigset_t stopping;
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGINT);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stopping, NULL);
+    struct server *server = analysis ? server_start(analysis->path, port, &error) : NULL;
+    if (!server)
+        return complain(command, error);
+    puts(server_url(server));
+    fflush(stdout);
+    tell(!no_open && open_browser(server_url(server))
+             ? "opening that in your browser; press Ctrl-C to stop"
+             : "open that in a browser; press Ctrl-C to stop");
+    int received;
+    sigwait(&stopping, &received);
+    server_stop(server);
+    return EXIT_SUCCESS;
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .usage = "FILE [--port N] [--no-open]",
+    .summary = "Show the DAG in a browser",
+    .help =
+        "It listens on loopback only, and prints its URL as the first line of standard output.\n"
+        "For a trace on another machine, forward the port: ssh -L 8000:127.0.0.1:8000 HOST\n",
+    .run = run,
+};

@@ -1,0 +1,1 @@
+checkout = executable('checkout', 'checkout.c', dependencies: dependency('threads'))

@@ -1,0 +1,11 @@
+web_files = custom_target(
+  input: web_bundle,
+  output: ['web_files.c', 'web_files.h'],
+  command: embed,
+)
+
+server_needs = [causal, dependency('libmicrohttpd')]
+server = declare_dependency(
+  link_with: static_library('server', ['api.c', 'server.c', web_files], dependencies: server_needs),
+  dependencies: server_needs,
+)

@@ -1,0 +1,1 @@
+web_bundle = files('index.html', 'app.js', 'app.css')
