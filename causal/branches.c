@@ -70,7 +70,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
             branch.link = message.cause == CAUSE_JOIN ? LINK_JOIN : LINK_MESSAGE;
             branch.inferred = message.flags & MESSAGE_INFERRED;
             branch.peer = message.cause == CAUSE_SOCKET ? message.resource : 0;
-            if (!(message.flags & MESSAGE_WOKE))
+            if (!(message.flags & MESSAGE_WOKE) && message.sender.actor != actor)
                 consider(search, &message.sender, branch);
         }
         if (!is_dependency(&span))

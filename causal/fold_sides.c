@@ -2,10 +2,13 @@
 // path at the same box.
 #include "causal/fold.h"
 
+enum { SLIGHT_PERCENT = 1 };
+
 struct family {
     GPtrArray *branches;
     int64_t least_slack; // INT64_MAX if nothing waited for any
     int64_t first_end;
+    bool slight; // each of them is a small part of the subject's time
 };
 
 static void free_family(void *data)
@@ -23,10 +26,11 @@ static int box_at(const uint8_t *box_of_step, int64_t step)
 static int by_rising_slack(const void *left, const void *right)
 {
     const struct family *a = *(struct family **)left, *b = *(struct family **)right;
-    return COMPARE(a->least_slack, b->least_slack) ?: COMPARE(a->first_end, b->first_end);
+    return COMPARE(a->slight, b->slight) ?: COMPARE(a->least_slack, b->least_slack) ?: COMPARE(a->first_end, b->first_end);
 }
 
-static GPtrArray *find_families(struct catalog *names, GArray *branches, const uint8_t *box_of_step)
+static GPtrArray *find_families(struct catalog *names, GArray *branches, int64_t slight_ns,
+                                const uint8_t *box_of_step)
 {
     GPtrArray *families = g_ptr_array_new_with_free_func(free_family);
     g_autoptr(GHashTable) by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -38,11 +42,12 @@ static GPtrArray *find_families(struct catalog *names, GArray *branches, const u
         struct family *family = g_hash_table_lookup(by_key, key);
         if (!family) {
             family = g_new(struct family, 1);
-            *family = (struct family){g_ptr_array_new(), INT64_MAX, branch->end};
+            *family = (struct family){g_ptr_array_new(), INT64_MAX, branch->end, true};
             g_ptr_array_add(families, family);
         }
         g_hash_table_replace(by_key, key, family);
         g_ptr_array_add(family->branches, branch);
+        family->slight &= branch->end - branch->start < slight_ns;
         if (branch->slack >= 0)
             family->least_slack = MIN(family->least_slack, branch->slack);
     }
@@ -73,11 +78,18 @@ static void add_branch(struct box *box, struct catalog *names, struct branch *br
 
 void fold_sides(struct analysis *analysis, struct fold *fold, const uint8_t *box_of_step)
 {
+    int64_t duration = fold->path->subject.to - fold->path->subject.from;
     fold->branches = branches_find(analysis, fold->path, box_of_step);
-    g_autoptr(GPtrArray) families = find_families(analysis->names, fold->branches, box_of_step);
+    g_autoptr(GPtrArray) families = find_families(analysis->names, fold->branches,
+                                                  duration / 100 * SLIGHT_PERCENT, box_of_step);
     size_t room = MAX_BOXES - fold->boxes->len;
-    size_t shown = families->len <= room ? families->len : room - 1;
-    size_t spare = families->len <= room ? room - families->len : 0;
+    size_t shown = families->len;
+    while (fold->branches->len > OPEN_FAN_OUT && shown &&
+           ((struct family *)families->pdata[shown - 1])->slight)
+        shown--;
+    if (shown < families->len || shown > room)
+        shown = MIN(shown, --room); // the rest share one box
+    size_t spare = room - shown;
     struct box *box = NULL;
     for (size_t i = 0; i < families->len; i++) {
         const GPtrArray *branches = ((struct family *)families->pdata[i])->branches;

@@ -43,7 +43,7 @@ static cJSON *chain_json(struct catalog *names, const struct fold *fold, int64_t
         while (i + count < fold->critical_count &&
                boxes[i + count]->tally.ns < duration / 100 * SHORT_PERCENT)
             count++;
-        if (count > 1)
+        if (count)
             add_short_boxes(chain, boxes + i, count);
         else
             add_line(chain, boxes[i]->start, boxes[i]->tally.ns,

@@ -4,7 +4,7 @@
 
 #include "causal/units.h"
 
-enum { MAX_DEEDS = 3, LONGEST_FUNCTION = 90, LONGEST_COMMAND = 48 };
+enum { MAX_DEEDS = 3, LONGEST_FUNCTION = 90, LONGEST_COMMAND = 40, FEW_SAMPLES = 3 };
 
 void append_shortened(GString *text, const char *whole, long max_characters)
 {
@@ -22,23 +22,48 @@ static const char *last_component(const char *path)
     return slash && slash[1] ? slash + 1 : path;
 }
 
-void append_actor(GString *text, struct catalog *names, uint32_t id)
+// Files tell one run of a program from another better than options do.
+static GString *gist_of(const char *command)
+{
+    g_auto(GStrv) words = NULL;
+    if (!g_shell_parse_argv(command, NULL, &words, NULL))
+        words = g_strsplit(command, " ", 0); // cut short inside quotes
+    GString *files = g_string_new(NULL), *operands = g_string_new(NULL);
+    for (size_t i = 1; words[0] && words[i]; i++) {
+        bool is_script = strpbrk(words[i], " \n");
+        const char *word = is_script ? words[i] : last_component(words[i]);
+        const char *dot = strrchr(word, '.');
+        if (!words[i][0] || words[i][0] == '-')
+            continue;
+        g_string_append_printf(operands, "%s%s", operands->len ? " " : "", word);
+        if (!is_script && dot && g_ascii_isalpha(dot[1]) && !g_str_has_prefix(words[i], "/tmp/cc"))
+            g_string_append_printf(files, "%s%s", files->len ? " " : "", word);
+    }
+    GString *gist = files->len ? files : operands;
+    g_string_free(files->len ? operands : files, true);
+    return gist;
+}
+
+static void append_name(GString *text, struct catalog *names, uint32_t id)
 {
     const struct actor *actor = catalog_actor(names, id);
     g_string_append(text, actor->role == ROLE_RECORDER ? "the recorder" : actor->name);
-    if (!actor->command || actor->role != ROLE_TRACED)
-        return;
-    // Operands tell one compiler run from another; options seldom do.
-    g_auto(GStrv) words = g_strsplit(actor->command, " ", 0);
-    g_autoptr(GString) operands = g_string_new(NULL);
-    for (size_t i = 1; words[0] && words[i]; i++)
-        if (words[i][0] && words[i][0] != '-')
-            g_string_append_printf(operands, "%s%s", operands->len ? " " : "",
-                                   last_component(words[i]));
-    if (!operands->len)
+    // An unnamed thread or a forked child has its parent's name.
+    if (actor->role == ROLE_TRACED && actor->tid && !actor->command &&
+        (actor->parent ? strcmp(actor->name, catalog_actor(names, actor->parent)->name) == 0
+                       : actor->tid != actor->pid))
+        g_string_append_printf(text, "/%u", actor->tid);
+}
+
+void append_actor(GString *text, struct catalog *names, uint32_t id)
+{
+    const struct actor *actor = catalog_actor(names, id);
+    append_name(text, names, id);
+    g_autoptr(GString) gist = actor->command ? gist_of(actor->command) : NULL;
+    if (!gist || !gist->len)
         return;
     g_string_append(text, " [");
-    append_shortened(text, operands->str, LONGEST_COMMAND);
+    append_shortened(text, gist->str, LONGEST_COMMAND);
     g_string_append_c(text, ']');
 }
 
@@ -52,10 +77,13 @@ static void append_frame(GString *text, const struct named_frame *frame)
 void append_site(GString *text, struct catalog *names, uint32_t stack)
 {
     const struct named_frame *site = catalog_site(names, stack);
-    if (!site || !site->named)
+    // A stripped program still names the functions that it exports.
+    const struct named_frame *named =
+        site && !site->named ? catalog_named_site(names, stack) : site;
+    if (!named)
         return;
-    g_string_append(text, " in ");
-    append_frame(text, site);
+    g_string_append(text, named == site ? " in " : " under ");
+    append_frame(text, named);
 }
 
 static void append_running(GString *text, struct catalog *names, const struct tally *tally)
@@ -63,8 +91,7 @@ static void append_running(GString *text, struct catalog *names, const struct ta
     g_autoptr(GPtrArray) functions = tally_functions(tally);
     for (size_t i = 0; i < MIN(functions->len, 2); i++) {
         const struct function_share *share = functions->pdata[i];
-        int percent = (int)(share->samples * 100 / tally->samples);
-        if (i && percent < 20)
+        if (i && share->samples < MAX(tally->samples / 5, 2))
             break;
         const struct named_frame *site = catalog_site(names, share->stack);
         g_string_append(text, i ? " and " : " in ");
@@ -72,18 +99,29 @@ static void append_running(GString *text, struct catalog *names, const struct ta
             append_frame(text, site);
         else
             g_string_append_printf(text, "unnamed code of %s", last_component(share->name));
-        if (percent < 80)
-            g_string_append_printf(text, " (%d%% of samples)", percent);
+        if (tally->samples < FEW_SAMPLES || share->samples < tally->samples - tally->samples / 5)
+            g_string_append_printf(text, " (%" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " samples)",
+                                   share->samples, tally->samples);
+    }
+}
+
+static void append_rivals(GString *text, struct catalog *names, const uint32_t *rivals,
+                          size_t count)
+{
+    const char *named[MAX_BEHIND + 1] = {0};
+    for (size_t i = 0, shown = 0; i < count && rivals[i] && shown < MAX_BEHIND; i++) {
+        const struct actor *rival = catalog_actor(names, rivals[i]);
+        const char *name = rival->role == ROLE_RECORDER ? "the recorder" : rival->name;
+        if (g_strv_contains(named, name))
+            continue;
+        g_string_append_printf(text, "%s%s", shown ? ", " : " behind ", name);
+        named[shown++] = name;
     }
 }
 
 void append_behind(GString *text, struct catalog *names, const struct step *step)
 {
-    for (int i = 0; i < MAX_BEHIND && step->behind[i]; i++) {
-        const struct actor *rival = catalog_actor(names, step->behind[i]);
-        g_string_append(text, i ? ", " : " behind ");
-        g_string_append(text, rival->role == ROLE_RECORDER ? "the recorder" : rival->name);
-    }
+    append_rivals(text, names, step->behind, MAX_BEHIND);
 }
 
 // What a wait is for. The second phrase is followed by the resource's name.
@@ -137,16 +175,21 @@ static void append_deed(GString *text, struct catalog *names, const struct tally
     } else if (step->state == STATE_READY) {
         g_string_append_printf(text, "waited%s for a %s", time,
                                step->cause == CAUSE_CPU ? "CPU" : "worker");
-        append_behind(text, names, step);
+        g_autoptr(GArray) rivals = tally_rivals(tally);
+        append_rivals(text, names, (uint32_t *)rivals->data, rivals->len);
     } else if (step->state == STATE_UNKNOWN) {
         g_string_append_printf(text, "spent%s in an unknown state",
                                with_time ? time : " this time");
     } else {
-        bool sleeps = step->cause == CAUSE_TIMER && !step->resource;
+        const char *call = catalog_call(names, step->call);
+        bool on_timer = step->cause == CAUSE_TIMER && !step->resource;
+        bool sleeps = on_timer && (!call || strstr(call, "sleep"));
         g_string_append_printf(text, "%s%s ", sleeps ? "slept" : "waited", time);
         if (step->flags & STEP_TRANSIT)
             g_string_append_printf(text, "for a message in transit on %s",
                                    catalog_resource(names, step->resource)->name ?: "its way");
+        else if (on_timer && !sleeps)
+            g_string_append_printf(text, "for %s to time out", call);
         else
             append_awaited(text, names, step->cause, step->resource, step->flags & STEP_FOR_ROOM);
         if (activity->several_resources)
@@ -178,18 +221,17 @@ void append_deeds(GString *text, struct catalog *names, const struct tally *tall
 
 static void append_via(GString *text, struct catalog *names, const struct via *via)
 {
-    const char *waiter = catalog_actor(names, via->actor)->name;
+    append_name(text, names, via->actor);
     const char *resource = catalog_resource(names, via->resource)->name;
     if (via->for_reply) {
         const char *peer = catalog_resource(names, via->resource)->peer;
-        g_string_append_printf(text, "%s waited for the reply%s%s", waiter, peer ? " from " : "",
-                               peer ?: "");
+        g_string_append_printf(text, " waited for the reply%s%s", peer ? " from " : "", peer ?: "");
     } else if (via->cause == CAUSE_QUEUE && resource) {
-        g_string_append_printf(text, "%s's request waited to be read", waiter);
+        g_string_append(text, "'s request waited to be read");
     } else if (via->cause == CAUSE_QUEUE) {
-        g_string_append_printf(text, "%s was ready and waited for its turn", waiter);
+        g_string_append(text, " was ready and waited for its turn");
     } else {
-        g_string_append_printf(text, "%s waited ", waiter);
+        g_string_append(text, " waited ");
         append_awaited(text, names, via->cause, via->resource, via->for_room);
     }
     append_site(text, names, via->stack);

@@ -8,6 +8,7 @@ void tally_init(struct tally *tally)
 {
     *tally = (struct tally){
         .activities = id_map_new(g_free),
+        .rivals = id_map_new(NULL),
         .functions = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
     };
 }
@@ -15,6 +16,7 @@ void tally_init(struct tally *tally)
 void tally_clear(struct tally *tally)
 {
     g_clear_pointer(&tally->activities, g_hash_table_unref);
+    g_clear_pointer(&tally->rivals, g_hash_table_unref);
     g_clear_pointer(&tally->functions, g_hash_table_unref);
 }
 
@@ -34,6 +36,10 @@ void tally_add_step(struct tally *tally, const struct step *step)
     tally->ns += ns;
     tally->time_in[step->state] += ns;
     tally->inferred_ns += step->flags & STEP_INFERRED ? ns : 0;
+    // Only their order is stored, so each rival is given half of what the one before it got.
+    for (int i = 0; step->state == STATE_READY && i < MAX_BEHIND && step->behind[i]; i++)
+        id_map_put_number(tally->rivals, step->behind[i],
+                          id_map_number(tally->rivals, step->behind[i]) + (ns >> i));
     struct activity *activity = id_map_get(tally->activities, activity_key(step));
     if (!activity) {
         activity = g_new0(struct activity, 1);
@@ -109,4 +115,21 @@ GPtrArray *tally_activities(const struct tally *tally)
 GPtrArray *tally_functions(const struct tally *tally)
 {
     return sorted_values(tally->functions, by_falling_samples);
+}
+
+static int by_falling_rivalry(const void *left, const void *right, void *rivals)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return COMPARE(id_map_number(rivals, b), id_map_number(rivals, a)) ?: COMPARE(a, b);
+}
+
+GArray *tally_rivals(const struct tally *tally)
+{
+    GArray *rivals = g_array_new(false, false, sizeof(uint32_t));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, tally->rivals);
+    for (void *actor; g_hash_table_iter_next(&iterator, &actor, NULL);)
+        g_array_append_val(rivals, (uint32_t){GPOINTER_TO_SIZE(actor)});
+    g_array_sort_with_data(rivals, by_falling_rivalry, tally->rivals);
+    return rivals;
 }

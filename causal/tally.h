@@ -23,6 +23,7 @@ struct tally {
     int64_t time_in[STATE_COUNT];
     int64_t samples;
     GHashTable *activities; // hash -> struct activity
+    GHashTable *rivals;     // actor -> time that ready steps spent behind it
     GHashTable *functions;  // name -> struct function_share
 };
 
@@ -35,6 +36,7 @@ void tally_add_path(struct tally *tally, struct catalog *names, const struct pat
 // Largest first. The arrays are the caller's; their elements stay the tally's.
 GPtrArray *tally_activities(const struct tally *tally);
 GPtrArray *tally_functions(const struct tally *tally);
+GArray *tally_rivals(const struct tally *tally); // of actor ids
 
 typedef struct tally tally_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(tally_t, tally_clear)

@@ -224,6 +224,16 @@ const struct named_frame *catalog_site(struct catalog *catalog, uint32_t stack)
     return first_frame(catalog, stack, is_own) ?: catalog_leaf(catalog, stack);
 }
 
+static bool is_own_and_named(const struct named_frame *frame)
+{
+    return !frame->library && frame->named;
+}
+
+const struct named_frame *catalog_named_site(struct catalog *catalog, uint32_t stack)
+{
+    return first_frame(catalog, stack, is_own_and_named);
+}
+
 char *frame_label(const struct named_frame *frame)
 {
     if (!frame->file || !frame->line)

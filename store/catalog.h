@@ -37,6 +37,8 @@ GPtrArray *catalog_frames(struct catalog *catalog, uint32_t stack);
 const struct named_frame *catalog_leaf(struct catalog *catalog, uint32_t stack);
 // The frame that a person would look at first: the innermost that is the program's own. Or NULL.
 const struct named_frame *catalog_site(struct catalog *catalog, uint32_t stack);
+// The innermost of the program's own frames that has a name, or NULL.
+const struct named_frame *catalog_named_site(struct catalog *catalog, uint32_t stack);
 
 // `function (file.c:12)`. The caller frees it.
 char *frame_label(const struct named_frame *frame);
