@@ -87,7 +87,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
     sqlite3_reset(messages);
 }
 
-static void add_unawaited_children(struct search *search)
+static void add_unawaited_children(struct search *search, GHashTable *parents)
 {
     const struct subject *subject = &search->path->subject;
     struct db *db = search->analysis->db;
@@ -99,8 +99,7 @@ static void add_unawaited_children(struct search *search)
     while (db_next(db, row)) {
         uint32_t child = sqlite3_column_int64(row, 0), parent = sqlite3_column_int64(row, 1);
         int64_t born = sqlite3_column_int64(row, 2), ended = sqlite3_column_int64(row, 3);
-        const struct step *spawn = step_of(search->path, parent, born);
-        if (!spawn || spawn->via || ended <= born || id_map_get(search->involved, child))
+        if (!id_map_get(parents, parent) || ended <= born || id_map_get(search->involved, child))
             continue;
         struct branch branch = {.actor = child,
                                 .start = born,
@@ -144,7 +143,7 @@ static uint32_t main_peer(const struct path *chain)
 static void walk_branch(struct search *search, struct branch *branch, GHashTable *walked_nodes)
 {
     const struct path *path = search->path;
-    int64_t floor = MAX(branch->start, path->subject.from);
+    int64_t floor = path->subject.from;
     struct merge_test test = {path, MAX_BRANCH_MOVES};
     struct subject subject = {branch->actor, floor, branch->end, floor, branch->end};
     branch->chain = path_walk(search->analysis->db, search->analysis->spans, subject,
@@ -214,7 +213,7 @@ GArray *branches_find(struct analysis *analysis, const struct path *path,
         id_map_put_number(scanned, step->actor, true);
         scan_inputs(&search, step->actor, step);
     }
-    add_unawaited_children(&search);
+    add_unawaited_children(&search, scanned);
     GArray *branches = walk_branches(&search);
     g_array_set_clear_func(branches, clear_branch);
     return branches;

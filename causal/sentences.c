@@ -98,7 +98,9 @@ static void append_running(GString *text, struct catalog *names, const struct ta
         if (site->named)
             append_frame(text, site);
         else
-            g_string_append_printf(text, "unnamed code of %s", last_component(share->name));
+            g_string_append_printf(text, "unnamed code of %s",
+                                   strcmp(share->name, "[anonymous]") ? last_component(share->name)
+                                                                      : "a JIT");
         if (tally->samples < FEW_SAMPLES || share->samples < tally->samples - tally->samples / 5)
             g_string_append_printf(text, " (%" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " samples)",
                                    share->samples, tally->samples);
@@ -212,11 +214,17 @@ void append_deeds(GString *text, struct catalog *names, const struct tally *tall
     while (count < MIN(activities->len, MAX_DEEDS) &&
            ((struct activity *)activities->pdata[count])->ns >= tally->ns / 10)
         count++;
+    int64_t rest = tally->ns;
+    for (size_t i = 0; i < count; i++)
+        rest -= ((struct activity *)activities->pdata[i])->ns;
+    bool has_rest = rest > tally->ns / 5;
     for (size_t i = 0; i < count; i++) {
         const struct activity *activity = activities->pdata[i];
-        g_string_append(text, !i ? "" : i + 1 < count ? ", " : ", and ");
+        g_string_append(text, !i ? "" : i + 1 < count + has_rest ? ", " : ", and ");
         append_deed(text, names, tally, activity, activity->ns < tally->ns - tally->ns / 10);
     }
+    if (has_rest)
+        g_string_append_printf(text, ", and spent %s on other things", DURATION(rest));
 }
 
 static void append_via(GString *text, struct catalog *names, const struct via *via)
@@ -252,7 +260,7 @@ static void append_side(GString *text, struct catalog *names, const struct box *
         g_string_append_printf(text, ", with %s%s of slack", box->count > 1 ? "at least " : "",
                                DURATION(box->slack));
     else
-        g_string_append(text, ", and nothing on the path was seen to wait for it");
+        g_string_append(text, ", not seen to be waited for");
 }
 
 char *box_sentence(struct catalog *names, const struct path *path, const struct box *box)
