@@ -1,0 +1,98 @@
+import json
+import socket
+import subprocess
+from http.client import HTTPConnection
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import pytest
+
+
+class Client:
+    def __init__(self, url):
+        self.url = urlsplit(url)
+        self.token = dict(parse_qsl(self.url.query))["token"]
+
+    def get(self, route, headers=None, **parameters):
+        connection = HTTPConnection(self.url.netloc, timeout=30)
+        query = urlencode({"token": self.token, **parameters})
+        connection.request("GET", f"{route}?{query}", headers=headers or {})
+        response = connection.getresponse()
+        body = response.read()
+        connection.close()
+        return response, body
+
+    def graph(self, **parameters):
+        response, body = self.get("/api/graph", **parameters)
+        assert response.status == 200, body
+        return json.loads(body)
+
+
+@pytest.fixture
+def client(whywait, trace):
+    command = [whywait.binary, "serve", trace, "--port", "0", "--no-open"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield Client(server.stdout.readline().strip())
+        server.terminate()
+        assert server.wait(30) == 0
+
+
+def test_the_page_needs_the_token(client):
+    assert client.url.hostname == "127.0.0.1"
+    response, _ = client.get("/")
+    assert response.status == 200
+    assert "default-src 'self'" in response.getheader("Content-Security-Policy")
+    cookie = {"Cookie": response.getheader("Set-Cookie").split(";")[0]}
+    for route in "/", "/api/graph":
+        assert client.get(route, token="0" * len(client.token))[0].status == 403
+        assert client.get(route, cookie, token="")[0].status == 200
+
+
+@pytest.mark.parametrize("header", [{"Host": "other.example"}, {"Origin": "http://other.example"}])
+def test_other_sites_are_refused(client, header):
+    assert client.get("/api/graph", header)[0].status == 403
+
+
+def test_the_server_and_the_terminal_agree(client, whywait, trace):
+    served = json.loads(client.get("/api/report", actor="cart")[1])
+    assert served == whywait.json("report", trace, "--actor", "cart", "--json")
+
+
+def test_every_box_unfolds_down_to_single_steps(client):
+    def leaves(view, depth):
+        assert depth < 5
+        for box in client.graph(**view)["boxes"]:
+            if box["critical"]:
+                yield from leaves(box["unfold"], depth + 1) if box["unfold"] else [box]
+
+    steps = list(leaves({}, 0))
+    assert sum(step["dur_ns"] for step in steps) == client.graph()["report"]["duration_ns"]
+    assert all(step["activities"][0]["count"] == len(step["activities"]) == 1 for step in steps)
+
+
+def test_a_branch_unfolds_into_its_own_path(client):
+    (cart,) = (box for box in client.graph()["boxes"] if box["name"] == "cart")
+    longest = max(client.graph(**cart["unfold"])["boxes"], key=lambda box: box["dur_ns"])
+    assert (longest["name"], longest["critical"]) == ("cart-svc", True)
+
+
+@pytest.mark.parametrize(
+    ("route", "parameters", "status"),
+    [
+        ("/api/graph", {"actor": "nobody"}, 400),
+        ("/api/graph", {"from": "soon"}, 400),
+        ("/api/graph", {"walk_from": 9, "walk_to": 3}, 400),
+        ("/api/nothing", {}, 404),
+    ],
+)
+def test_a_bad_request_is_explained(client, route, parameters, status):
+    response, body = client.get(route, **parameters)
+    assert response.status == status
+    assert json.loads(body)["error"]
+
+
+def test_a_port_in_use_is_named(whywait, trace):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"port {port}: Address already in use" in whywait.refusal(
+            "serve", trace, "--port", port
+        )
