@@ -1,0 +1,82 @@
+import type { Activity, Actor, Box, Edge, Frame } from "./documents";
+
+const UNITS = ["ns", "µs", "ms", "s"];
+
+/** Three significant digits, as in the server's sentences. */
+export function duration(ns: number): string {
+  let value = ns;
+  let unit = 0;
+  for (; value >= 999.5 && unit + 1 < UNITS.length; unit++) value /= 1000;
+  const decimals = unit === 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+  return `${value.toFixed(decimals)} ${UNITS[unit] ?? ""}`;
+}
+
+/** Two moments, with enough digits to tell them apart. */
+export function interval(start: number, end: number): string {
+  const unit = end >= 1e9 ? 3 : 2;
+  const scale = 1000 ** unit;
+  const needed = Math.ceil(Math.log10(scale / Math.max(end - start, 1))) + 1;
+  const decimals = Math.min(Math.max(needed, 2), 3 * unit);
+  return `${(start / scale).toFixed(decimals)}–${(end / scale).toFixed(decimals)} ${UNITS[unit] ?? ""}`;
+}
+
+export function percent(part: number, whole: number): string {
+  if (part <= 0 || whole <= 0) return "0%";
+  const share = (100 * part) / whole;
+  if (share < 1) return "<1%";
+  return share > 99 && part < whole ? ">99%" : `${Math.round(share)}%`;
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function baseName(path: string): string {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
+
+export function framePlace(frame: Frame): string {
+  if (!frame.file) return baseName(frame.module ?? "");
+  return baseName(frame.file) + (frame.line ? `:${frame.line}` : "");
+}
+
+export function actorIdentity(actor: Actor): string {
+  const parts = [
+    actor.kind,
+    actor.pid && `pid ${actor.pid}`,
+    actor.tid && `tid ${actor.tid}`,
+    actor.outside && "outside the capture",
+  ];
+  return parts.filter(Boolean).join(", ");
+}
+
+export function activityTitle(activity: Activity): string {
+  if (activity.state === "ready") return `ready, no ${activity.cause === "cpu" ? "CPU" : "turn"}`;
+  if (activity.state !== "waiting") return activity.state;
+  if (activity.in_transit) return "message in transit";
+  return `${activity.cause ?? "unknown"} wait`;
+}
+
+/** What a box mostly did, and where. */
+export function mainActivity(box: Box): string {
+  const [activity] = box.activities;
+  if (!activity) return "";
+  const place = activity.site ?? activity.resource;
+  return activityTitle(activity) + (place ? ` · ${place}` : "");
+}
+
+/** A box on the path sums what it counts. Beside the path, they may overlap: it gives their range. */
+export function boxTime(box: Box): string {
+  const [shortest, longest] = [duration(box.shortest_ns), duration(box.longest_ns)];
+  return box.critical || shortest === longest ? duration(box.dur_ns) : `${shortest} – ${longest}`;
+}
+
+export function boxSlack(box: Box): string {
+  if (box.slack_ns === null) return "no waiter seen";
+  return `slack ${box.count > 1 ? "≥ " : ""}${duration(box.slack_ns)}`;
+}
+
+export function edgeLabel(edge: Edge): string {
+  if (edge.kind === "sequence") return "";
+  return edge.kind === "queued_behind" ? "behind" : edge.kind;
+}

@@ -1,0 +1,100 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { fit, reveal, SMALLEST_READABLE } from "../lib/camera";
+import type { Graph } from "../lib/documents";
+import { emphasisOf } from "../lib/emphasis";
+import { selectBox } from "../state/address";
+import { selectedBox } from "../state/trace";
+import { BoxView } from "./BoxView";
+import { Details } from "./Details";
+import { Edges } from "./Edges";
+import { Legend } from "./Legend";
+import { boxElement, useLayout } from "./useLayout";
+import { SMALLEST_ZOOM, usePanZoom } from "./usePanZoom";
+import { useShortcuts } from "./useShortcuts";
+
+const ZOOM_STEP = 1.25;
+
+export function GraphView({ graph }: { graph: Graph }) {
+  const area = useRef<HTMLElement>(null);
+  const screen = useRef<HTMLDivElement>(null);
+  const world = useRef<HTMLDivElement>(null);
+  // The layout is for the whole area, so that opening the details rearranges nothing.
+  const layout = useLayout(graph, area);
+  const [continuesBelow, setContinuesBelow] = useState(false);
+  const { move, zoomBy } = usePanZoom(screen, ({ x, y, k }) => {
+    world.current?.style.setProperty("transform", `translate(${x}px, ${y}px) scale(${k})`);
+    setContinuesBelow(y + (layout?.height ?? 0) * k > (screen.current?.clientHeight ?? 0));
+  });
+  const selected = selectedBox.value;
+  const wholeNs = graph.report.duration_ns;
+
+  const showAll = () => {
+    if (layout) move((_, size) => fit(layout, size, SMALLEST_ZOOM));
+  };
+  const show = (id: number) => {
+    const place = layout?.boxes.get(id);
+    if (place) move((camera, size) => reveal(camera, place, size));
+  };
+  const step = (by: number) => {
+    const next = graph.boxes[selected ? graph.boxes.indexOf(selected) + by : 0];
+    if (!next) return;
+    selectBox(next.id);
+    boxElement(area.current, next.id)?.focus({ preventScroll: true });
+  };
+
+  useLayoutEffect(() => {
+    const size = area.current?.getBoundingClientRect();
+    if (layout && size) move(() => fit(layout, size, SMALLEST_READABLE));
+  }, [layout]);
+  useLayoutEffect(() => {
+    if (selected) show(selected.id);
+  }, [layout, selected]);
+  useShortcuts({
+    ArrowRight: () => step(1),
+    ArrowLeft: () => step(-1),
+    Escape: () => selectBox(null),
+    "+": () => zoomBy(ZOOM_STEP),
+    "=": () => zoomBy(ZOOM_STEP),
+    "-": () => zoomBy(1 / ZOOM_STEP),
+    "0": showAll,
+  });
+
+  return (
+    <>
+      <main class="workspace" ref={area}>
+        <div class="screen" ref={screen} role="group" aria-label="Graph of waits">
+          <div class="world" ref={world}>
+            {layout && <Edges layout={layout} />}
+            {graph.boxes.map((box) => (
+              <BoxView
+                key={box.id}
+                box={box}
+                emphasis={emphasisOf(box, graph.boxes, wholeNs)}
+                wholeNs={wholeNs}
+                place={layout?.boxes.get(box.id)}
+                onKeyboardFocus={() => show(box.id)}
+              />
+            ))}
+          </div>
+          {continuesBelow && <span class="continues">↓ Scroll for more</span>}
+        </div>
+        {selected && <Details key={selected.id} box={selected} wholeNs={wholeNs} />}
+      </main>
+      <footer class="footer">
+        <Legend />
+        <div class="actions">
+          {!selected && <span class="hint">Click a box for its stacks</span>}
+          <button aria-label="Zoom out" title="Zoom out (-)" onClick={() => zoomBy(1 / ZOOM_STEP)}>
+            −
+          </button>
+          <button aria-label="Zoom in" title="Zoom in (+)" onClick={() => zoomBy(ZOOM_STEP)}>
+            +
+          </button>
+          <button title="Show the whole graph (0)" onClick={showAll}>
+            Fit
+          </button>
+        </div>
+      </footer>
+    </>
+  );
+}

@@ -1,0 +1,43 @@
+import type { RefObject } from "preact";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { layOutFor } from "../lib/camera";
+import type { Graph } from "../lib/documents";
+import type { Layout } from "../lib/layout";
+
+const RESIZE_PAUSE_MS = 100;
+
+export function boxElement(area: HTMLElement | null, id: number): HTMLElement | undefined {
+  return area?.querySelector<HTMLElement>(`[data-node="${id}"]`) ?? undefined;
+}
+
+/** Lays out the boxes at the sizes that the browser gave them, and again when the window changes. */
+export function useLayout(graph: Graph, area: RefObject<HTMLElement>): Layout | undefined {
+  const [layout, setLayout] = useState<Layout>();
+  useLayoutEffect(() => {
+    const update = () => {
+      if (!area.current) return;
+      const nodes = graph.boxes.map(({ id, critical }) => {
+        const element = boxElement(area.current, id);
+        return {
+          id,
+          critical,
+          width: element?.offsetWidth ?? 0,
+          height: element?.offsetHeight ?? 0,
+        };
+      });
+      setLayout(layOutFor(nodes, graph.edges, area.current.getBoundingClientRect()));
+    };
+    let timer: number | undefined;
+    const updateSoon = () => {
+      clearTimeout(timer);
+      timer = setTimeout(update, RESIZE_PAUSE_MS);
+    };
+    update();
+    addEventListener("resize", updateSoon);
+    return () => {
+      clearTimeout(timer);
+      removeEventListener("resize", updateSoon);
+    };
+  }, [graph]);
+  return layout;
+}

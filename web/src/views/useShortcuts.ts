@@ -1,0 +1,15 @@
+import { useLayoutEffect } from "preact/hooks";
+
+/** Binds keys for the whole page. With a modifier they stay the browser's, as Alt+Left does. */
+export function useShortcuts(actions: Record<string, () => void>): void {
+  useLayoutEffect(() => {
+    const listener = (event: KeyboardEvent) => {
+      const action = actions[event.key];
+      if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      action();
+    };
+    addEventListener("keydown", listener);
+    return () => removeEventListener("keydown", listener);
+  });
+}

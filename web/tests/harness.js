@@ -1,0 +1,79 @@
+// Starts whywait's server and Chromium for the browser tests.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import readline from "node:readline";
+import { fileURLToPath } from "node:url";
+import { chromium } from "playwright-core";
+
+const root = fileURLToPath(new URL("../..", import.meta.url));
+export const build = path.resolve(root, process.env.WHYWAIT_BUILD ?? "build");
+export const whywait = path.join(build, "whywait");
+export const bundledTrace = path.join(root, "demo/checkout.db");
+
+function findChromium() {
+  const found = ["chromium", "chromium-browser", "google-chrome"]
+    .flatMap((name) =>
+      process.env.PATH.split(path.delimiter).map((folder) => path.join(folder, name)),
+    )
+    .find((file) => fs.existsSync(file));
+  const chosen = process.env.WHYWAIT_CHROMIUM ?? found;
+  assert.ok(chosen, "Chromium is not on PATH: install it, or name it in WHYWAIT_CHROMIUM");
+  return chosen;
+}
+
+export function launchBrowser() {
+  return chromium.launch({
+    executablePath: findChromium(),
+    args: [
+      "--disable-gpu",
+      "--disable-quic",
+      "--no-first-run",
+      "--disable-background-networking",
+      "--disable-component-update",
+      "--disable-sync",
+    ],
+  });
+}
+
+export function temporaryFolder(t) {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), "whywait-viewer-"));
+  t.after(() => fs.rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+export async function serve(t, trace) {
+  const server = spawn(whywait, ["serve", trace, "--port", "0", "--no-open"]);
+  let complaints = "";
+  server.stderr.on("data", (text) => (complaints += text));
+  const closed = once(server, "close");
+  const stop = () => {
+    server.kill();
+    return closed;
+  };
+  t.after(stop);
+  const [url] = await Promise.race([
+    once(readline.createInterface(server.stdout), "line"),
+    closed.then(() => []),
+  ]);
+  assert.ok(url, `whywait serve ended: ${complaints}`);
+  return { url, stop };
+}
+
+/** `faults` collects console errors, exceptions, and requests to anywhere but the server. */
+export async function openPage(t, browser, url, options = {}) {
+  const context = await browser.newContext({ viewport: { width: 1366, height: 768 }, ...options });
+  t.after(() => context.close());
+  const page = await context.newPage();
+  const faults = [];
+  page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("request", (request) => {
+    if (new URL(request.url()).origin !== new URL(url).origin) faults.push(request.url());
+  });
+  const response = await page.goto(url);
+  return { page, faults, response };
+}
