@@ -18,7 +18,7 @@ add_project_arguments(
 )
 
 root = include_directories('.')
-embed = [find_program('python3'), files('tools/embed.py'), '@OUTPUT@', '@INPUT@']
+embed = [find_program('tools/embed.py'), '@OUTPUT@', '@INPUT@']
 glib = dependency('glib-2.0', version: '>= 2.70', include_type: 'system')
 
 # One library per folder, each linked only against those before it that it may use.
@@ -33,6 +33,7 @@ subdir('cli')
 whywait = executable('whywait', cli_sources, dependencies: [collector, causal, server], install: true)
 
 subdir('demo')
+subdir('tests/bench')
 if get_option('tests')
   subdir('tests')
 endif
