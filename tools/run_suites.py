@@ -1,0 +1,258 @@
+"""Runs the suites of `./dev test`, from the top folder, and ends with `N passed, N failed`."""
+
+import argparse
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import lint
+from commands import TIME_LIMIT_SECONDS, Word, run, succeeds
+from tally import Tally
+
+PLAIN = Path("build").absolute()
+SANITIZED = Path("build-sanitized").absolute()
+RESULTS = PLAIN / "results"
+BUILD_OPTIONS = {PLAIN: [], SANITIZED: ["b_sanitize=address,undefined"]}
+# No command of whywait exits with this, so a test that expects a failure still notices.
+SANITIZER_OPTIONS = "halt_on_error=1:exitcode=99:print_stacktrace=1"
+# What `whywait doctor` prints when the machine is at fault. A rejected program is not among them.
+BPF_REFUSAL = re.compile(r"^MISSING +((kernel|BTF|privileges) .*|BPF .*does not allow BPF.*)", re.M)
+
+
+class BuildFailed(Exception):
+    pass
+
+
+@functools.cache
+def compiles(build: Path) -> bool:
+    options = ["tests=true", "werror=true", *BUILD_OPTIONS[build]]
+    return succeeds(sys.executable, "tools/configure.py", build, *options) and succeeds(
+        "ninja", "--quiet", "-k0", "-C", build
+    )
+
+
+def built(build: Path) -> Path:
+    if not compiles(build):
+        raise BuildFailed(f"{build.name}/ does not compile")
+    return build
+
+
+def sanitized_whywait() -> Path:
+    """The plain build with the sanitized whywait in it: the traced programs stay as they are."""
+    mixed = built(SANITIZED) / "with-plain-workloads"
+    shutil.rmtree(mixed, ignore_errors=True)
+    mixed.mkdir()
+    (mixed / "whywait").hardlink_to(SANITIZED / "whywait")
+    for folder in ("demo", "tests"):
+        (mixed / folder).symlink_to(built(PLAIN) / folder)
+    return mixed
+
+
+@contextmanager
+def sanitizer_watch(tally: Tally) -> Iterator[dict[str, str]]:
+    """Yields an environment in which even a process whose status nobody reads fails the suite."""
+    with tempfile.TemporaryDirectory() as logs:
+        os.chmod(logs, 0o1777)  # the recorder gives up root
+        yield {
+            "ASAN_OPTIONS": f"exitcode=99:log_path={logs}/report",
+            "UBSAN_OPTIONS": f"{SANITIZER_OPTIONS}:log_path={logs}/report",
+        }
+        for log in sorted(Path(logs).iterdir()):
+            tally.failed.append(f"sanitizer {log.name}")
+            run("cat", log, as_root=not os.access(log, os.R_OK))
+
+
+@functools.cache
+def bpf_refusal() -> str | None:
+    doctor = [str(built(PLAIN) / "whywait"), "doctor"]
+    if os.geteuid():
+        doctor.insert(0, "sudo")
+        if not shutil.which("sudo") or subprocess.call(["sudo", "true"]):
+            return "recording needs root, and sudo is not available"
+    refusal = BPF_REFUSAL.search(subprocess.run(doctor, stdout=subprocess.PIPE, text=True).stdout)
+    return " ".join(refusal[1].split()) if refusal else None
+
+
+def pytest(folder: str, report: Path) -> list[Word]:
+    return [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--junitxml={report}", folder]
+
+
+def run_unit(tally: Tally, build: Path, env: dict[str, str]) -> None:
+    report = built(build) / "meson-logs/testlog.junit.xml"
+    report.unlink(missing_ok=True)
+    status = run("meson", "test", "-C", build, "--no-rebuild", "--print-errorlogs", env=env)
+    tally.add_report(report, status)
+
+
+def run_pytest(
+    tally: Tally, folder: str, report: Path, env: dict[str, str], as_root: bool = False
+) -> None:
+    tally.add_report(report, run(*pytest(folder, report), env=env, as_root=as_root))
+
+
+def run_in_guest(tally: Tally, report: Path, env: dict[str, str], *selection: str) -> None:
+    if os.uname().machine != "x86_64":
+        tally.skipped.append("the guest needs an x86-64 host")
+        return
+    guest = ["tests/guest/run", "--timeout", str(TIME_LIMIT_SECONDS - 60), "--results"]
+    status = run(*guest, RESULTS, *pytest("tests/live", report), *selection, env=env)
+    tally.add_report(report, status)
+
+
+def suite_build(tally: Tally, report: Path) -> None:
+    """everything compiles with -Werror, and the BPF programs for both architectures"""
+    tally.check("-Werror build", compiles(PLAIN))
+    lint.check_bpf_architectures(tally)
+
+
+def suite_lint(tally: Tally, report: Path) -> None:
+    """clang-format, ruff, mypy, shellcheck, eslint, tsc, rustfmt and clippy"""
+    lint.check_style(tally)
+
+
+def suite_tidy(tally: Tally, report: Path) -> None:
+    """clang-tidy"""
+    lint.check_tidy(tally, built(PLAIN))
+
+
+def suite_tools(tally: Tally, report: Path) -> None:
+    """tests/tools: the counting of results, and the guest runner"""
+    run_pytest(tally, "tests/tools", report, {})
+
+
+def suite_unit(tally: Tally, report: Path) -> None:
+    """tests/unit and tests/scenarios"""
+    run_unit(tally, PLAIN, {})
+
+
+def suite_unit_sanitized(tally: Tally, report: Path) -> None:
+    """the same under ASan and UBSan"""
+    with sanitizer_watch(tally) as env:
+        run_unit(tally, SANITIZED, env)
+
+
+def suite_cli(tally: Tally, report: Path) -> None:
+    """tests/cli: the commands that read a trace"""
+    run_pytest(tally, "tests/cli", report, {"WHYWAIT_BUILD": str(built(PLAIN))})
+
+
+def suite_cli_sanitized(tally: Tally, report: Path) -> None:
+    """the same under ASan and UBSan"""
+    with sanitizer_watch(tally) as env:
+        run_pytest(tally, "tests/cli", report, env | {"WHYWAIT_BUILD": str(sanitized_whywait())})
+
+
+def suite_browser(tally: Tally, report: Path) -> None:
+    """web/tests: the viewer in Chromium"""
+    reporters = (
+        "--test-reporter=spec --test-reporter-destination=stdout"
+        f' --test-reporter=junit --test-reporter-destination="{report}"'
+    )
+    env = {"WHYWAIT_BUILD": str(built(PLAIN)), "NODE_OPTIONS": reporters}
+    tally.add_report(report, run("npm", "--prefix", "web", "test", env=env))
+
+
+def suite_live(tally: Tally, report: Path) -> None:
+    """tests/live: real recordings on this kernel"""
+    run_pytest(tally, "tests/live", report, {"WHYWAIT_BUILD": str(built(PLAIN))}, as_root=True)
+
+
+def suite_live_sanitized(tally: Tally, report: Path) -> None:
+    """the same under ASan and UBSan"""
+    build = {"WHYWAIT_BUILD": str(sanitized_whywait())}
+    if bpf_refusal():
+        # Sanitizers under emulation are too slow for the whole suite.
+        options = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": SANITIZER_OPTIONS}
+        run_in_guest(tally, report, build | options, "-k", "demo")
+        return
+    with sanitizer_watch(tally) as env:
+        run_pytest(tally, "tests/live", report, build | env, as_root=True)
+
+
+def suite_guest(tally: Tally, report: Path) -> None:
+    """tests/live on Debian's 6.1 kernel in QEMU, with the whole-system tests"""
+    run_in_guest(tally, report, {"WHYWAIT_BUILD": str(built(PLAIN))})
+
+
+SUITES: dict[str, Callable[[Tally, Path], None]] = {
+    "build": suite_build,
+    "lint": suite_lint,
+    "tidy": suite_tidy,
+    "tools": suite_tools,
+    "unit": suite_unit,
+    "unit-sanitized": suite_unit_sanitized,
+    "cli": suite_cli,
+    "cli-sanitized": suite_cli_sanitized,
+    "browser": suite_browser,
+    "live": suite_live,
+    "live-sanitized": suite_live_sanitized,
+    "guest": suite_guest,
+}
+
+
+def chosen_suites() -> list[str]:
+    parser = argparse.ArgumentParser(
+        prog="./dev test",
+        epilog="suites:\n" + "\n".join(f"  {name:16}{s.__doc__}" for name, s in SUITES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="all of them by default")
+    names: list[str] = parser.parse_args().suites or list(SUITES)
+    for name in names:
+        if name not in SUITES:
+            parser.error(f"there is no suite '{name}'; choose from {', '.join(SUITES)}")
+    if "live" in names and compiles(PLAIN) and bpf_refusal():
+        print(f"The live tests will run in the guest only. This machine: {bpf_refusal()}")
+        names = [*(name for name in names if name != "live"), "guest"]
+    return list(dict.fromkeys(names))
+
+
+def run_suite(name: str) -> Tally:
+    tally = Tally()
+    report = RESULTS / f"{name}.xml"
+    try:
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        report.unlink(missing_ok=True)
+        SUITES[name](tally, report)
+    except BuildFailed as error:
+        tally.failed.append(str(error))
+    except Exception as error:
+        traceback.print_exc()
+        tally.failed.append(repr(error))
+    tally.close(skips_fail=os.environ.get("CI") == "true")
+    return tally
+
+
+def main() -> int:
+    summary = []
+    passed = failed = 0
+    for name in chosen_suites():
+        print(f"\n== {name}")
+        start = time.monotonic()
+        tally = run_suite(name)
+        seconds = time.monotonic() - start
+        counts = f"{tally.passed:6}{len(tally.failed):6}{len(tally.skipped):6}"
+        summary.append(f"{name:16}{counts}{seconds:9.0f}")
+        summary += [f"    FAIL {test}" for test in tally.failed]
+        summary += [f"    SKIP {test}" for test in tally.skipped]
+        passed += tally.passed
+        failed += len(tally.failed)
+    print(f"\n{'suite':16}  pass  fail  skip  seconds", *summary, sep="\n")
+    print(f"\n{passed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
