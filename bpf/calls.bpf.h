@@ -4,6 +4,7 @@
 #pragma once
 
 #include "files.bpf.h"
+#include "stacks.bpf.h"
 
 enum { CONNECT_SLOTS = 4096, MAX_POLLED = 256, POLL_BATCH = 16, SELECT_WORDS = 16 };
 enum { SIGINFO_PID_OFFSET = 16 };
@@ -159,6 +160,10 @@ static __always_inline void after_mmap(struct task_struct *task, struct pt_regs 
     record->length = CALL_ARG1(regs);
     record->offset = CALL_ARG5(regs);
     bpf_ringbuf_submit(record, is_new ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    // After the record, so that the collector unwinds the new version with the new code.
+    __u64 *version = code_version(task);
+    if (executable && version)
+        __sync_fetch_and_add(version, 1);
 }
 
 static __always_inline void after_reap(struct task_struct *task, struct pt_regs *regs,

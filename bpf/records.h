@@ -205,6 +205,7 @@ enum {
 struct wake_record {
     struct record head; // `thread` is the one woken, `stack` the waker's
     __u64 waker;
+    __u64 waker_channel; // the TCP channel that it is reading or writing
     __u64 due_ns;
     __u64 file; // what became ready under epoll or io_uring
     __u8 context;
@@ -279,6 +280,7 @@ enum { SAMPLE_IN_KERNEL = 1 };
 struct stack_record {
     struct record head;
     __u64 image;
+    __u64 memo_seed;
     __u64 registers[REGISTER_COUNT];
     __u64 pages;
 };
@@ -300,10 +302,10 @@ static inline __u64 hash_mix(__u64 hash, __u64 value)
 // the distance from the stack pointer to the next return address.
 #define MEMO_LEAF 0x80000000U
 
-static inline __u64 memo_root(__u64 image, const __u64 pc, __u64 sp, __u64 link)
+static inline __u64 memo_root(__u64 seed, const __u64 pc, __u64 sp, __u64 link)
 {
     // Threads share entries: their stacks differ by whole pages.
-    return hash_mix(hash_mix(hash_mix(image, pc), sp % STACK_PAGE), link);
+    return hash_mix(hash_mix(hash_mix(seed, pc), sp % STACK_PAGE), link);
 }
 
 static inline __u32 memo_index(__u64 hash)

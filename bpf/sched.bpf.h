@@ -154,6 +154,19 @@ static __always_inline __u8 lowest_pending_signal(struct task_struct *task)
     return pending ? __builtin_popcountll(below) + 1 : 0;
 }
 
+// On loopback, a packet is received in a softirq on top of the call that sent it. So are others'
+// packets, and the collector tells them apart by this: the TCP channel that the call is using.
+static __always_inline __u64 channel_in_use(struct task_struct *task)
+{
+    struct pt_regs *regs = user_registers(task);
+    enum call_class class = class_of(regs);
+    struct open_file file = {};
+    if (!(is_read(class) || is_write(class)) || task->flags & PF_EXITING ||
+        !identify_file(file_at(task, CALL_ARG0(regs)), &file) || file.type != FILE_TCP)
+        return 0;
+    return tcp_channel(file.object, is_write(class));
+}
+
 // sched_waking runs in the waker's context; sched_wakeup may run on the target's CPU.
 SEC("tp_btf/sched_waking")
 int BPF_PROG(on_waking, struct task_struct *woken)
@@ -173,7 +186,10 @@ int BPF_PROG(on_waking, struct task_struct *woken)
         context = waker->pid ? WAKE_KERNEL_THREAD : WAKE_INTERRUPT;
     if (context <= WAKE_KERNEL_THREAD)
         announce(waker, waker_mark, ts);
-    if (context == WAKE_THREAD) {
+    __u64 channel = 0;
+    if (context <= WAKE_SOFTIRQ && *waker_mark & MARK_TRACED)
+        channel = channel_in_use(waker);
+    if (context == WAKE_THREAD || channel) {
         enum call_class class = class_of(user_registers(waker));
         flags = waker->flags & PF_EXITING ? WAKER_EXITING
                 : is_write(class)         ? WAKER_SENDING
@@ -198,7 +214,8 @@ int BPF_PROG(on_waking, struct task_struct *woken)
         return 0;
     record->head.flags = flags;
     record->head.stack = stack;
-    record->waker = context <= WAKE_KERNEL_THREAD ? (__u64)waker : 0;
+    record->waker = context <= WAKE_KERNEL_THREAD || channel ? (__u64)waker : 0;
+    record->waker_channel = channel;
     record->due_ns = context == WAKE_TIMER ? cpu->timer_due_ns : 0;
     record->file = file;
     record->context = context;
@@ -220,7 +237,9 @@ int snapshot(struct bpf_iter__task *ctx)
     __u64 ts = bpf_ktime_get_ns();
     announce(task, mark, ts);
     struct wait_reason reason = {};
-    __u32 flags = task->on_cpu ? SWITCH_ON_CPU : task->__state ? SWITCH_BLOCKED : 0;
+    // Its width differs between kernels.
+    bool on_cpu = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+    __u32 flags = on_cpu ? SWITCH_ON_CPU : task->__state ? SWITCH_BLOCKED : 0;
     if (flags & SWITCH_BLOCKED) {
         explain_wait(task, &reason);
         if (reason.call >= 0)

@@ -7,7 +7,7 @@
 #include "scope.bpf.h"
 
 enum { UNKNOWN_STACK_PAGES = 8, TICKETS_PER_CPU = 1 << 20, URGENT_BACKLOG = 1 << 19 };
-enum { LARGEST_STACK = 64 << 20 };
+enum { LARGEST_STACK = 64 << 20, CODE_VERSIONS = 4096 };
 
 SHARED_ARRAY(memo, __u64, MEMO_ENTRIES);
 
@@ -17,6 +17,21 @@ struct {
     __type(key, __u32);
     __type(value, __u32);
 } next_ticket SEC(".maps");
+
+// Counts the files of code that each process has mapped. Processes may share a counter.
+SHARED_ARRAY(code_versions, __u64, CODE_VERSIONS);
+
+static __always_inline __u64 *code_version(struct task_struct *task)
+{
+    return element(&code_versions, (__u32)task->tgid % CODE_VERSIONS);
+}
+
+// New code may take the addresses of old, so it puts the process's entries out of reach at once.
+static __always_inline __u64 memo_seed(struct task_struct *task)
+{
+    __u64 *version = code_version(task);
+    return hash_mix(image_of(task), version ? *version : 0);
+}
 
 // The id of the stack at `sp`, or 0 if the memo does not know it.
 __noinline __u32 recognise_stack(__u64 hash, __u64 sp)
@@ -63,12 +78,13 @@ static __always_inline __u64 pages_in_use(struct task_struct *task, __u64 sp)
     }
 
 // Copies never fill more than half of the ring, so that they cannot crowd out events.
+// Samples give way first: one more matters less than the only copy of a wait's stack.
 __noinline int copy_stack(int type, int flags, __u32 ticket)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct pt_regs *regs = user_registers(task);
     __u64 backlog = ring_backlog();
-    if (backlog > settings.ring_bytes / 2) {
+    if (backlog > settings.ring_bytes / (type == RECORD_SAMPLE ? 4 : 2)) {
         struct losses *lost = element(&losses, bpf_get_smp_processor_id());
         if (lost)
             lost->stacks++;
@@ -87,6 +103,7 @@ copied:
     record->head.flags = flags;
     record->head.stack = ticket;
     record->image = image_of(task);
+    record->memo_seed = memo_seed(task);
     copy_registers(record->registers, regs);
     bpf_ringbuf_submit(record, backlog > URGENT_BACKLOG ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
     return true;
@@ -106,7 +123,7 @@ __noinline __u32 current_stack(void)
         return 0;
     struct pt_regs *regs = user_registers(task);
     __u32 known = recognise_stack(
-        memo_root(image_of(task), USER_PC(regs), regs->sp, USER_LINK(regs)), regs->sp);
+        memo_root(memo_seed(task), USER_PC(regs), regs->sp, USER_LINK(regs)), regs->sp);
     __u32 *next = element(&next_ticket, 0);
     if (known || !next)
         return known;

@@ -87,9 +87,8 @@ void address_space_release(void *space)
         g_rc_box_release_full(space, clear_space);
 }
 
-bool address_space_add_code(struct address_space *space, struct mapping mapping)
+void address_space_add_code(struct address_space *space, struct mapping mapping)
 {
-    bool replaced = false;
     for (size_t i = space->code->len; i--;) {
         const struct mapping *old = &g_array_index(space->code, struct mapping, i);
         if (old->start >= mapping.end || old->end <= mapping.start)
@@ -97,13 +96,10 @@ bool address_space_add_code(struct address_space *space, struct mapping mapping)
         if (old->module == mapping.module && old->bias == mapping.bias) {
             mapping.start = MIN(mapping.start, old->start);
             mapping.end = MAX(mapping.end, old->end);
-        } else {
-            replaced = true;
         }
         g_array_remove_index(space->code, i);
     }
     g_array_append_val(space->code, mapping);
-    return replaced;
 }
 
 void address_space_add_data(struct address_space *space, struct mapping mapping)

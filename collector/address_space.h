@@ -46,8 +46,7 @@ void address_space_exec(struct address_space *space, struct modules *modules,
                         struct module *program, const __u64 *auxv);
 // For a process that was already running.
 void address_space_read(struct address_space *space, struct modules *modules);
-// Returns whether it replaced other code.
-bool address_space_add_code(struct address_space *space, struct mapping mapping);
+void address_space_add_code(struct address_space *space, struct mapping mapping);
 void address_space_add_data(struct address_space *space, struct mapping mapping);
 
 const struct mapping *address_space_code_at(const struct address_space *space, uint64_t address);

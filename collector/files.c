@@ -245,6 +245,12 @@ uint32_t files_resource(struct files *files, struct open_file *file, bool writin
     return channel ? channel->resource : file->resource;
 }
 
+uint32_t files_channel_resource(struct files *files, uint64_t channel_key)
+{
+    const struct channel *channel = id_map_get(files->channels, channel_key);
+    return channel ? channel->resource : 0;
+}
+
 static void route(const struct channel *channel, struct event *event)
 {
     bool sending = event->kind == EVENT_SEND;

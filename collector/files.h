@@ -24,6 +24,8 @@ void files_describe(struct files *files, const struct file_record *record);
 struct open_file *files_find(struct files *files, uint64_t key);
 // What a wait to read from it, or to write to it, is on.
 uint32_t files_resource(struct files *files, struct open_file *file, bool writing);
+// 0 for a channel that no traced file has been seen to use.
+uint32_t files_channel_resource(struct files *files, uint64_t channel_key);
 // A resource that is only a name, interned.
 uint32_t files_named(struct files *files, const char *name);
 

@@ -37,6 +37,7 @@ collector = declare_dependency(
       'translate.c',
       'unwind.c',
       'waits.c',
+      'wakeups.c',
       embedded_bpf,
     ],
     dependencies: collector_needs,

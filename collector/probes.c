@@ -279,6 +279,16 @@ bool probes_drain(struct probes *probes, record_handler *handle, void *data)
     return ring_buffer__consume(probes->ring) >= 0;
 }
 
+// The others run for every process's packets and timers, and can interrupt themselves. Missing one
+// costs an arrival or due time, but never makes an edge false, so it must not blank a whole
+// stretch.
+static bool is_essential(const struct bpf_program *hook)
+{
+    const char *name = bpf_program__name(hook);
+    return !g_str_has_prefix(name, "on_tcp_") && !strstr(name, "timer") &&
+           strcmp(name, "on_sample") != 0;
+}
+
 // The kernel skips a program that is already running on the CPU. fdinfo needs no privileges.
 static uint64_t count_skipped_runs(struct probes *probes)
 {
@@ -287,6 +297,8 @@ static uint64_t count_skipped_runs(struct probes *probes)
     struct bpf_program *hook;
     bpf_object__for_each_program(hook, probes->object)
     {
+        if (!is_essential(hook))
+            continue;
         g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", bpf_program__fd(hook));
         g_autofree char *text = NULL;
         const char *line =

@@ -149,14 +149,17 @@ GArray *source_lines_at(struct source_lines *lines, uint64_t address)
         id_map_put(lines->functions, dwarf_dieoffset(&unit->die), functions);
     }
     struct range *function = range_at(functions, address);
-    struct source_frame frame = {.function = function ? function_name(&function->die) : NULL};
+    Dwarf_Attribute attribute;
+    struct source_frame frame = {
+        .function = function ? function_name(&function->die) : NULL,
+        .folder = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute))};
     Dwarf_Die scope = function ? function->die : unit->die;
     for (int depth = 0; function && depth < MAX_DEPTH && enter_scope(&scope, address); depth++) {
         if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
             continue;
         set_call_site(&frame, &scope);
         g_array_prepend_val(frames, frame);
-        frame = (struct source_frame){.function = function_name(&scope)};
+        frame = (struct source_frame){.function = function_name(&scope), .folder = frame.folder};
     }
     Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
     if (line && dwarf_lineno(line, &frame.line) == 0)

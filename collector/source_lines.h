@@ -12,6 +12,7 @@ struct source_lines;
 struct source_frame {
     const char *function; // mangled if the file has that; may be NULL
     const char *file;     // may be NULL
+    const char *folder;   // where the compiler ran; may be NULL
     int line;
 };
 

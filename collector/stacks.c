@@ -11,6 +11,7 @@
 
 // How far up a stack the function that gives a futex its meaning can be.
 enum { PURPOSE_DEPTH = 6 };
+enum { LOWEST_CODE = 1 << 16, USER_ADDRESS_BITS = 48 };
 
 // One address of code.
 struct point {
@@ -106,7 +107,8 @@ static const struct point *jit_point(struct stacks *stacks, struct address_space
     point = g_new(struct point, 1);
     *point = (struct point){writer_address(stacks->writer, stacks->anonymous_module, address),
                             CAUSE_FUTEX, NULL};
-    writer_frames(stacks->writer, point->id, &(struct frame){0}, 1);
+    // Unless a perf map names it, it says nothing about where the program was.
+    writer_frames(stacks->writer, point->id, &(struct frame){.library = true}, 1);
     id_map_put(space->jit_points, address, point);
     return point;
 }
@@ -144,6 +146,14 @@ static bool guess_caller(const struct address_space *space, struct unwinder *unw
     return true;
 }
 
+// Where a runtime has switched stacks, its tables lead to a word that is no return address.
+static bool could_be_code(const struct unwinder *at)
+{
+    uint64_t address = at->registers[REGISTER_PC];
+    return address >= LOWEST_CODE && address >> USER_ADDRESS_BITS == 0 &&
+           address - at->stack.address >= at->stack.size;
+}
+
 struct memo_step {
     uint64_t hash;
     uint32_t next;
@@ -157,7 +167,7 @@ static void teach(struct stacks *stacks, const struct memo_step *steps, size_t c
 }
 
 uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const __u64 *registers,
-                       struct stack_copy copy, bool remember)
+                       struct stack_copy copy, uint64_t memo_seed)
 {
     struct unwinder unwinder = {.stack = copy, .interrupted = true};
     memcpy(unwinder.registers, registers, sizeof(unwinder.registers));
@@ -170,11 +180,13 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
     uint64_t link = 0;
 #endif
     uint64_t sp = registers[REGISTER_SP];
-    uint64_t hash = memo_root(space->image, registers[REGISTER_PC], sp, link);
+    uint64_t hash = memo_root(memo_seed, registers[REGISTER_PC], sp, link);
+    bool remember = memo_seed;
     while (depth < MAX_FRAMES) {
         const struct point *point = points[depth++] = point_of(stacks, space, &unwinder);
         if (!(point->rules ? unwind_by_table(&unwinder, point->rules)
-                           : guess_caller(space, &unwinder)))
+                           : guess_caller(space, &unwinder)) ||
+            !(code_of(space, &unwinder) || could_be_code(&unwinder)))
             break;
         if (unwinder.slot >= sp) {
             steps[taught++] = (struct memo_step){hash, unwinder.slot - sp};
@@ -200,11 +212,6 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
     return stack;
 }
 
-void stacks_forget(struct stacks *stacks)
-{
-    memset(stacks->memo, 0, MEMO_ENTRIES * sizeof(*stacks->memo));
-}
-
 uint32_t stacks_add_kernel(struct stacks *stacks, uint32_t stack, const __u64 *addresses)
 {
     if (!addresses)
@@ -228,6 +235,13 @@ enum cause stacks_futex_purpose(struct stacks *stacks, uint32_t stack)
     return id_map_number(stacks->purposes, stack) ?: CAUSE_FUTEX;
 }
 
+static char *source_path(const struct source_frame *source)
+{
+    return source->file && source->folder && g_path_is_absolute(source->folder)
+               ? g_canonicalize_filename(source->file, source->folder)
+               : g_strdup(source->file);
+}
+
 static void name_from_source(struct stacks *stacks, struct module *module,
                              struct source_lines *lines, uint64_t address, uint32_t id)
 {
@@ -240,8 +254,10 @@ static void name_from_source(struct stacks *stacks, struct module *module,
         char *name = inlined ? NULL : symbol_name(module, address);
         if (!name && source->function)
             name = readable_name(source->function);
+        char *file = source_path(source);
         g_ptr_array_add(names, name);
-        frames[i] = (struct frame){name, source->file, source->line, inlined,
+        g_ptr_array_add(names, file);
+        frames[i] = (struct frame){name, file, source->line, inlined,
                                    is_library_frame(module->path, name, source->file)};
     }
     if (sources->len)

@@ -15,10 +15,9 @@ struct stacks *stacks_new(struct writer *writer, struct modules *modules, uint64
                           int kernel_symbols);
 void stacks_free(struct stacks *stacks);
 
+// With a `memo_seed` of 0, the kernel side is not taught this stack.
 uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const __u64 *registers,
-                       struct stack_copy copy, bool remember);
-// Code has been replaced, so the same addresses may now mean something else.
-void stacks_forget(struct stacks *stacks);
+                       struct stack_copy copy, uint64_t memo_seed);
 
 // `user` with the kernel's frames on top; with no `addresses`, one frame that stands for them all.
 uint32_t stacks_add_kernel(struct stacks *stacks, uint32_t user, const __u64 *addresses);

@@ -61,6 +61,14 @@ static struct process *new_process(struct translator *translator,
     return process;
 }
 
+static void make_main(const struct thread *thread)
+{
+    struct process *process = thread->process;
+    process->main_actor = thread->actor;
+    process->main_has_exited = false;
+    g_strlcpy(process->name, thread->name, sizeof(process->name));
+}
+
 static struct thread *new_thread(struct translator *translator, const struct thread_record *record,
                                  struct process *process, uint32_t parent)
 {
@@ -79,7 +87,8 @@ static struct thread *new_thread(struct translator *translator, const struct thr
     if (process) {
         thread->process = g_rc_box_acquire(process);
         process->threads++;
-        process->main_actor = thread->pid == thread->tid ? thread->actor : process->main_actor;
+        if (thread->pid == thread->tid)
+            make_main(thread);
         translator->live_threads++;
         translator->launched_threads += process->launched;
     }
@@ -111,7 +120,8 @@ void on_thread_record(struct translator *translator, const struct thread_record 
         return;
     }
     const struct thread *known = traced_thread(translator, record->head.thread);
-    if (known && known->pid == record->pid)
+    // An interrupt can announce the command between its adoption and its exec record.
+    if (translator->launching || (known && known->pid == record->pid))
         return;
     struct process *process = id_map_get(translator->processes, record->pid);
     if (!process || process->space->image != record->image) {
@@ -199,7 +209,7 @@ void on_exec_record(struct translator *translator, const struct exec_record *rec
         traced_thread(translator, head->thread) ?: adopt_at_exec(translator, record, command);
     struct process *process = thread->process;
     thread->tid = record->who.tid;
-    process->main_actor = thread->actor;
+    make_main(thread);
     process->ending_actor = 0;
     address_space_release(process->space);
     process->space = address_space_new(record->who.image, (int)process->pid, NULL);
@@ -228,8 +238,7 @@ void on_mapping_record(struct translator *translator, const struct mapping_recor
         translator, record->file,
         (struct mapped_file){.pid = (int)thread->pid, .start = mapping.start, .end = mapping.end});
     mapping.bias = module_bias(mapping.module, mapping.start, record->offset);
-    if (address_space_add_code(thread->process->space, mapping))
-        stacks_forget(translator->stacks);
+    address_space_add_code(thread->process->space, mapping);
 }
 
 void on_rename_record(struct translator *translator, const struct thread_record *record)
@@ -238,6 +247,8 @@ void on_rename_record(struct translator *translator, const struct thread_record 
     if (!thread)
         return;
     memcpy(thread->name, record->name, sizeof(record->name));
+    if (thread->actor == thread->process->main_actor)
+        make_main(thread);
     writer_rename(translator->writer, trace_time(translator, record->head.ts), thread->actor,
                   thread->name);
 }
@@ -266,11 +277,13 @@ void on_exit_record(struct translator *translator, const struct transfer_record 
     struct process *process = thread->process;
     int status = (int)record->bytes;
     // A fatal signal kills every thread at once; the main one stands for them.
-    if (WIFSIGNALED(status) && process->main_actor)
+    if (WIFSIGNALED(status) && !process->main_has_exited)
         set_ending_actor(translator, process, process->main_actor);
-    if (thread->actor == process->main_actor) {
-        process->main_actor = 0;
-        writer_exit_status(translator->writer, thread->actor,
+    bool is_main = thread->actor == process->main_actor;
+    process->main_has_exited |= is_main;
+    // A main thread that leaves early does not know yet how its process will end.
+    if (process->main_actor && (is_main || process->threads == 1)) {
+        writer_exit_status(translator->writer, process->main_actor,
                            WIFSIGNALED(status) ? SIGNAL_STATUS + WTERMSIG(status)
                                                : WEXITSTATUS(status));
     }

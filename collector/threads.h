@@ -10,7 +10,9 @@
 struct process {
     uint32_t pid, parent_pid;
     struct address_space *space;
+    char name[17]; // its main thread's
     uint32_t main_actor;
+    bool main_has_exited;
     uint32_t ending_actor; // the thread that ended it
     unsigned threads;      // that have not begun to exit
     bool launched;
@@ -21,6 +23,16 @@ struct wait {
     enum cause cause;
     uint32_t flags; // the event's
     enum file_type file_type;
+    uint32_t resource;
+};
+
+// A wakeup, with what was known of its waker at the time.
+struct wakeup {
+    struct wake_record record;
+    struct event event;
+    uint32_t ended;  // if the waker is exiting, a resource that names it or its process
+    uint32_t ender;  // the actor that ended the waker's process
+    bool by_sibling; // the waker is in the same process
 };
 
 struct thread {
@@ -29,9 +41,11 @@ struct thread {
     enum actor_role role;
     struct process *process; // traced threads only
     char name[17];
-    struct wait wait;
+    struct wait wait; // its cause is CAUSE_NONE unless the thread is blocked
+    // A wakeup can overtake the switch that says what the wait is on. Its actor is 0 for none.
+    struct wakeup early_wakeup;
     uint32_t new_child; // forked since it last stopped
-    uint32_t own_resource;
+    uint32_t thread_resource, process_resource;
     // From the records that come just before a switch.
     __u64 kernel_stack[MAX_KERNEL_FRAMES];
     char *path_argument;
@@ -83,5 +97,10 @@ void forget_thread(struct translator *translator, uint64_t key);
 
 void on_switch_record(struct translator *translator, const struct switch_record *record);
 void on_snapshot_record(struct translator *translator, const struct snapshot_record *record);
+
+// wakeups.c
+
 void on_wake_record(struct translator *translator, const struct wake_record *record);
+// Called at each of the thread's switches, once `wait` is up to date.
+void deliver_early_wakeup(struct translator *translator, struct thread *thread);
 void on_polled_record(struct translator *translator, const struct transfer_record *record);

@@ -100,7 +100,7 @@ static void on_stack_record(struct translator *translator, const struct stack_re
                               (const uint8_t *)(record + 1)};
     bool is_sample = record->head.type == RECORD_SAMPLE;
     uint32_t stack = stacks_unwind(translator->stacks, thread->process->space, record->registers,
-                                   copy, !is_sample);
+                                   copy, is_sample ? 0 : record->memo_seed);
     if (!is_sample) {
         id_map_put_number(translator->copies, record->head.stack, stack);
         return;

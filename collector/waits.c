@@ -1,7 +1,6 @@
-// Says what each wait is on, and what each wakeup adds to that.
+// Says what each wait is on.
 #include <inttypes.h>
 #include <linux/futex.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -129,7 +128,7 @@ static void explain_wait(struct translator *translator, struct thread *thread,
         event->cause = CAUSE_DISK;
     if (reason->flags & WAIT_KERNEL_STACK)
         event->stack = stacks_add_kernel(translator->stacks, event->stack, thread->kernel_stack);
-    thread->wait = (struct wait){event->cause, event->flags, file_type};
+    thread->wait = (struct wait){event->cause, event->flags, file_type, event->resource};
 }
 
 static uint32_t actor_of(const struct thread *thread)
@@ -141,7 +140,7 @@ void on_switch_record(struct translator *translator, const struct switch_record 
 {
     const struct record *head = &record->head;
     struct thread *prev = thread_of(translator, head->thread);
-    const struct thread *next = thread_of(translator, record->next);
+    struct thread *next = thread_of(translator, record->next);
     uint32_t prev_actor = actor_of(prev), stack = stack_of(translator, head);
     if (head->flags & SWITCH_PREV_TRACED && prev && prev->process) {
         struct event event = event_at(
@@ -153,6 +152,7 @@ void on_switch_record(struct translator *translator, const struct switch_record 
         else if (!(head->flags & SWITCH_DEAD))
             event.cause = CAUSE_CPU;
         writer_event(translator->writer, &event);
+        deliver_early_wakeup(translator, prev);
         if (head->flags & SWITCH_BLOCKED && event.cause != CAUSE_SPAWN)
             prev->new_child = 0;
         if (head->flags & SWITCH_DEAD)
@@ -161,6 +161,8 @@ void on_switch_record(struct translator *translator, const struct switch_record 
     if (head->flags & SWITCH_NEXT_TRACED && next && next->process) {
         struct event event = event_at(translator, head, EVENT_RUN, next->actor);
         event.other = prev_actor;
+        deliver_early_wakeup(translator, next);
+        next->wait = (struct wait){0};
         writer_event(translator->writer, &event);
     }
 }
@@ -176,10 +178,9 @@ static uint32_t stack_of_sleeper(struct translator *translator, const struct thr
     g_autofree uint8_t *bytes = g_malloc(most);
     ssize_t size = pread(memory, bytes, most, (off_t)registers[REGISTER_SP]);
     close(memory);
-    return size <= 0
-               ? 0
-               : stacks_unwind(translator->stacks, thread->process->space, registers,
-                               (struct stack_copy){registers[REGISTER_SP], size, bytes}, false);
+    return size <= 0 ? 0
+                     : stacks_unwind(translator->stacks, thread->process->space, registers,
+                                     (struct stack_copy){registers[REGISTER_SP], size, bytes}, 0);
 }
 
 void on_snapshot_record(struct translator *translator, const struct snapshot_record *record)
@@ -196,116 +197,5 @@ void on_snapshot_record(struct translator *translator, const struct snapshot_rec
         event.stack = stack_of_sleeper(translator, thread, record->registers);
         explain_wait(translator, thread, &record->reason, &event);
     }
-    writer_event(translator->writer, &event);
-}
-
-static uint32_t resource_for(struct translator *translator, struct thread *child)
-{
-    if (!child->own_resource) {
-        g_autofree char *name = g_strdup_printf(
-            "%s (%s %u)", child->name, child->pid == child->tid ? "pid" : "tid", child->tid);
-        child->own_resource = writer_resource(translator->writer, name);
-    }
-    return child->own_resource;
-}
-
-static void explain_ready_file(struct translator *translator, struct open_file *file, bool writable,
-                               struct event *event)
-{
-    event->cause = file->cause;
-    event->resource = files_resource(translator->files, file, writable);
-    event->flags |= writable ? EVENT_FOR_ROOM : 0;
-}
-
-static bool waits_for_a_holder(const struct wait *wait)
-{
-    return wait->flags & EVENT_FOR_ROOM || wait->cause == CAUSE_LOCK || wait->cause == CAUSE_FUTEX;
-}
-
-static void explain_signal(struct translator *translator, const struct wait *wait, int signal,
-                           struct event *event)
-{
-    // The sender of a signal held nothing that the thread wanted.
-    if (waits_for_a_holder(wait))
-        event->other = 0;
-    if (wait->cause != CAUSE_SIGNAL &&
-        (signal == SIGKILL || (wait->cause != CAUSE_TIMER && wait->cause != CAUSE_POLL)))
-        return;
-    const char *abbreviation = sigabbrev_np(signal);
-    g_autofree char *name = abbreviation ? g_strconcat("SIG", abbreviation, NULL)
-                                         : g_strdup_printf("signal %d", signal);
-    event->cause = CAUSE_SIGNAL;
-    event->resource = files_named(translator->files, name);
-}
-
-static void explain_exit(struct translator *translator, const struct thread *woken,
-                         struct thread *waker, int signal, struct event *event)
-{
-    enum cause cause = event->cause ?: woken->wait.cause;
-    bool same_process = waker->pid == woken->pid;
-    if (cause == CAUSE_JOIN || (cause == CAUSE_SIGNAL && signal == SIGCHLD) ||
-        (cause == CAUSE_FUTEX && same_process && !signal)) {
-        event->cause = CAUSE_JOIN;
-        event->resource = resource_for(translator, waker);
-    }
-    // A process's last thread only tidies up after the one that ended it.
-    uint32_t ender = waker->process ? waker->process->ending_actor : 0;
-    if (!same_process && ender && ender != waker->actor && event->other) {
-        event->other = ender;
-        event->flags |= EVENT_ON_BEHALF;
-    }
-}
-
-void on_wake_record(struct translator *translator, const struct wake_record *record)
-{
-    static const enum context contexts[] = {[WAKE_THREAD] = CONTEXT_THREAD,
-                                            [WAKE_KERNEL_THREAD] = CONTEXT_KERNEL_THREAD,
-                                            [WAKE_SOFTIRQ] = CONTEXT_SOFTIRQ,
-                                            [WAKE_INTERRUPT] = CONTEXT_INTERRUPT,
-                                            [WAKE_TIMER] = CONTEXT_TIMER};
-    const struct record *head = &record->head;
-    struct thread *woken = traced_thread(translator, head->thread);
-    struct thread *waker = thread_of(translator, record->waker);
-    struct event event = event_at(translator, head, EVENT_WAKE, actor_of(woken));
-    event.stack = stack_of(translator, head);
-    if (!woken)
-        return;
-    const struct wait *wait = &woken->wait;
-    event.context = contexts[record->context];
-    event.other = waker && waker->role != ROLE_RECORDER ? waker->actor : 0;
-    event.value = record->due_ns ? trace_time(translator, record->due_ns) : 0;
-    event.flags = head->flags & WAKER_SENDING ? EVENT_BY_SEND : 0;
-
-    struct open_file *ready = files_find(translator->files, record->file);
-    bool in_transfer = head->flags & (WAKER_SENDING | WAKER_READING);
-    if (ready && wait->cause == CAUSE_IO_URING)
-        event.resource = files_resource(translator->files, ready, false);
-    else if (ready)
-        explain_ready_file(translator, ready, head->flags & (WOKEN_WRITABLE | WAKER_READING),
-                           &event);
-    else if (record->signal && !in_transfer)
-        explain_signal(translator, wait, record->signal, &event);
-
-    // A thread that uses a TCP socket also delivers the packets that queued up meanwhile.
-    if ((ready ? ready->type : wait->file_type) == FILE_TCP && in_transfer)
-        event.other = 0;
-    if (waker && head->flags & WAKER_EXITING)
-        explain_exit(translator, woken, waker, record->signal, &event);
-    if (wait->cause == CAUSE_SPAWN && event.other != woken->new_child)
-        event.cause = CAUSE_KERNEL;
-    if (wait->cause == CAUSE_KERNEL && wait->file_type == FILE_REGULAR &&
-        event.context != CONTEXT_THREAD)
-        event.cause = CAUSE_DISK;
-    writer_event(translator->writer, &event);
-}
-
-void on_polled_record(struct translator *translator, const struct transfer_record *record)
-{
-    const struct thread *thread = traced_thread(translator, record->head.thread);
-    struct open_file *file = files_find(translator->files, record->key);
-    if (!thread || !file)
-        return;
-    struct event event = event_at(translator, &record->head, EVENT_POLLED, thread->actor);
-    explain_ready_file(translator, file, record->head.flags & TRANSFER_WRITABLE, &event);
     writer_event(translator->writer, &event);
 }
