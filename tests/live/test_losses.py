@@ -1,0 +1,46 @@
+"""What is left when the recorder falls behind, or dies."""
+
+import signal
+
+from harness import WHYWAIT, WORKLOADS, Trace, between, run, started, succeed, wait_until
+
+
+def test_lost_events_are_counted_timed_and_unknown(folder):
+    path = folder / "lossy.db"
+    script = f"echo; read go; {WORKLOADS / 'pingpong'} 3000; read go; sleep 0.1"
+    flags = ["-o", path, "--buffer-size", "64K"]
+    with started(WHYWAIT, "record", *flags, "--", "sh", "-c", script) as recorder:
+        recorder.stdout.readline()
+        # A stopped recorder is sure to fall behind.
+        recorder.send_signal(signal.SIGSTOP)
+        print(file=recorder.stdin, flush=True)
+        output = recorder.stdout.readline() + recorder.stdout.readline()
+        recorder.send_signal(signal.SIGCONT)
+        _, errors = recorder.communicate("\n")
+    assert recorder.returncode == 0, errors
+    trace = Trace(path, output)
+    gaps = trace.rows("SELECT * FROM gaps")
+    assert trace.capture["lost_events"] == sum(gap.lost_events for gap in gaps) > 3000
+    assert "lost" in errors
+    end = trace.moment("rally.end")
+    assert any(gap.start_ns < end < gap.end_ns for gap in gaps)
+    assert [step.state for step in between(trace.path().steps, end, end + 1)] == ["unknown"]
+    crossing = """SELECT e.* FROM edges e JOIN nodes n ON n.id = e.to_id JOIN gaps g
+                  WHERE kind != 'sequence' AND ts_ns < g.start_ns AND n.start_ns > g.end_ns"""
+    assert trace.rows(crossing) == []
+
+
+def test_a_killed_recorder_leaves_a_trace_and_a_running_program(folder):
+    path = folder / "killed.db"
+    sleeps = "SELECT count(*) > 3 AS enough FROM waits WHERE cause = 'timer'"
+    with started(WHYWAIT, "record", "-o", path, "--", WORKLOADS / "stuck") as recorder:
+        recorder.stdout.readline()
+        wait_until(lambda: "1" in run(WHYWAIT, "sql", path, sleeps, "--csv").stdout)
+        recorder.kill()
+        recorder.wait()
+        print(file=recorder.stdin, flush=True)
+        assert recorder.stdout.read() == ""
+    assert "1" in succeed(WHYWAIT, "sql", path, sleeps, "--csv")
+    complete = "SELECT value FROM capture WHERE key = 'complete'"
+    assert succeed(WHYWAIT, "sql", path, complete, "--csv").split() == ["value", "0"]
+    assert "await_input" in succeed(WHYWAIT, "report", path, "--actor", "stuck")
