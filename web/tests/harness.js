@@ -1,6 +1,6 @@
 // Starts whywait's server and Chromium for the browser tests.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
@@ -76,4 +76,13 @@ export async function openPage(t, browser, url, options = {}) {
   });
   const response = await page.goto(url);
   return { page, faults, response };
+}
+
+/** A copy of the bundled capture, changed by SQL, without the documents stored from the original. */
+export function editedTrace(t, sql) {
+  const trace = path.join(temporaryFolder(t), "trace.db");
+  fs.writeFileSync(trace, fs.readFileSync(bundledTrace));
+  const script = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";
+  execFileSync("python3", ["-c", script, trace, `${sql}; DELETE FROM _summaries`]);
+  return trace;
 }

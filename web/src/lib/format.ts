@@ -61,8 +61,20 @@ export function activityTitle(activity: Activity): string {
 export function mainActivity(box: Box): string {
   const [activity] = box.activities;
   if (!activity) return "";
-  const place = activity.site ?? activity.resource;
+  const place =
+    activity.state === "running" ? dominantFunction(box) : (activity.site ?? activity.resource);
   return activityTitle(activity) + (place ? ` · ${place}` : "");
+}
+
+/** Naming a function with few of the samples would blame it for all of the time. */
+function dominantFunction({ functions: [top], samples }: Box): string | undefined {
+  return top && top.samples > samples / 2 ? top.name : undefined;
+}
+
+/** Whom a box works for, or whom it keeps from a lock or a queue. */
+export function boxWaiter({ waiter, via }: Box): string {
+  if (waiter === null) return "";
+  return `${via.at(-1)?.actor?.name === waiter ? "delays" : "for"} ${waiter}`;
 }
 
 /** A box on the path sums what it counts. Beside the path, they may overlap: it gives their range. */

@@ -31,12 +31,12 @@ export interface Layout extends Size {
 type Placed = Rectangle & { column: Column; row: Row; floor: number };
 
 const MARGIN = 22;
-const LANE_GAP = 7;
+const LANE_GAP = 9;
 const ROW_GAP = 24;
 const TRACK_GAP = 5; // between edges that go to a later row
 const TURN = 10; // from a column to the vertical line beside it
 const SIDE_PORT = 11; // how far below the path's line side edges meet its boxes
-const LABEL_LIFT = 5;
+const LABEL_LIFT = 6;
 const LABEL_INSET = 7;
 
 function get<Value>(map: ReadonlyMap<number, Value>, id: number): Value {
@@ -99,11 +99,11 @@ function elbows(start: Point, ...turns: number[]): Point[] {
 function routePath(edge: Edge, from: Placed, to: Placed, left: number): Route {
   const start = { x: right(from), y: middle(from) };
   if (from.row === to.row) {
-    const x = (from.column.right + to.column.left) / 2 - 2;
+    const x = (start.x + to.x) / 2 - 1;
     return {
       edge,
       points: elbows(start, to.x),
-      label: { x, y: start.y - LABEL_LIFT - 1, anchor: "middle" },
+      label: { x, y: start.y - LABEL_LIFT, anchor: "middle" },
     };
   }
   const tallest = Math.max(...to.row.chain.map((node) => node.height));

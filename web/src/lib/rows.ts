@@ -32,7 +32,7 @@ export interface Row {
 }
 
 const RANK_GAP = 22;
-const LABEL_WIDTH = 36;
+const LABEL_WIDTH = 38;
 const SIDE_LABEL_WIDTH = 46;
 
 /** The place in the chain of the widest box that the side can go under, if there is one. */

@@ -9,8 +9,10 @@ function ActivityView({ activity, open }: { activity: Activity; open: boolean })
       <summary>
         <i class="swatch" data-state={state} /> <b>{duration(activity.dur_ns)}</b>{" "}
         {activityTitle(activity)}
-        {activity.count > 1 && ` ×${activity.count}`} <span class="muted">{activity.site}</span>
+        {activity.count > 1 && ` ×${activity.count}`}{" "}
+        {state !== "running" && <span class="muted">{activity.site}</span>}
       </summary>
+      {activity.count > 1 && <p class="muted">The longest of them:</p>}
       {activity.resource && (
         <p>
           On <code>{activity.resource}</code>
@@ -27,7 +29,12 @@ function ActivityView({ activity, open }: { activity: Activity; open: boolean })
       {activity.beyond_capture && <p>The chain leaves the capture at {activity.beyond_capture}.</p>}
       {actor && stack.length > 0 && (
         <h4>
-          {state === "waiting" ? "Waiter" : "Stack of"} {actor.name}
+          {state === "waiting"
+            ? "Waiter"
+            : state === "running"
+              ? "Most sampled stack of"
+              : "Stack of"}{" "}
+          {actor.name}
         </h4>
       )}
       <Stack frames={stack} />

@@ -1,8 +1,8 @@
 import type { Box } from "../lib/documents";
 import type { Emphasis } from "../lib/emphasis";
-import { boxSlack, boxTime, mainActivity, percent } from "../lib/format";
+import { boxSlack, boxTime, boxWaiter, mainActivity, percent } from "../lib/format";
 import type { Point } from "../lib/layout";
-import { openView, selectBox, selectedId } from "../state/address";
+import { selectBox, selectedId } from "../state/address";
 import { SplitBar } from "./Split";
 
 interface Props {
@@ -25,9 +25,6 @@ export function BoxView({ box, emphasis, wholeNs, place, onKeyboardFocus }: Prop
       title={box.text}
       style={place ? { left: `${place.x}px`, top: `${place.y}px` } : { visibility: "hidden" }}
       onClick={() => selectBox(box.id)}
-      onDblClick={() => {
-        if (box.unfold) openView(box.unfold);
-      }}
       onFocus={(event) => {
         if (event.currentTarget.matches(":focus-visible")) onKeyboardFocus();
       }}
@@ -39,7 +36,7 @@ export function BoxView({ box, emphasis, wholeNs, place, onKeyboardFocus }: Prop
       <span class="line">
         <span class="time">{boxTime(box)}</span>{" "}
         {emphasis === "long" && <span class="aside">{percent(box.dur_ns, wholeNs)} </span>}
-        {box.waiter !== null && <span class="aside waiter">for {box.waiter} </span>}
+        {box.waiter !== null && <span class="aside waiter">{boxWaiter(box)} </span>}
         {!box.critical && <span class="aside">{boxSlack(box)}</span>}
       </span>
       {emphasis === "long" && <span class="doing">{mainActivity(box)}</span>}

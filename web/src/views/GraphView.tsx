@@ -33,7 +33,15 @@ export function GraphView({ graph }: { graph: Graph }) {
   };
   const show = (id: number) => {
     const place = layout?.boxes.get(id);
-    if (place) move((camera, size) => reveal(camera, place, size));
+    if (!layout || !place) return;
+    move((camera, size) => {
+      const wholeWidthFits = layout.width * camera.k <= size.width;
+      return reveal(
+        wholeWidthFits ? reveal(camera, { ...place, x: 0, width: layout.width }, size) : camera,
+        place,
+        size,
+      );
+    });
   };
   const step = (by: number) => {
     const next = graph.boxes[selected ? graph.boxes.indexOf(selected) + by : 0];

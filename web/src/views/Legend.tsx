@@ -19,7 +19,7 @@ export function Legend() {
       <li title="Deduced, rather than seen in the events">
         <i class="key-line" /> inferred
       </li>
-      <li title="Several alike parts in one box. Double-click to unfold.">
+      <li title="Several alike parts in one box. Click it to unfold them.">
         <b>×N</b> folded
       </li>
       {STATES.map((state) => (

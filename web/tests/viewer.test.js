@@ -1,0 +1,272 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import path from "node:path";
+import { test } from "node:test";
+import {
+  build,
+  bundledTrace,
+  editedTrace,
+  launchBrowser,
+  openPage,
+  serve,
+  temporaryFolder,
+  whywait,
+} from "./harness.js";
+
+const CAP_SYS_ADMIN = 1n << 21n;
+const SLOW_CALL_MS = 41;
+const CHECKOUT = new URL("../../demo/checkout.c", import.meta.url);
+const SLEEP_LINE =
+  1 +
+  fs
+    .readFileSync(CHECKOUT, "utf8")
+    .split("\n")
+    .findIndex((line) => line.includes("check(nanosleep("));
+
+const named = (page, name, selector = "") =>
+  page.locator(`[data-node]${selector}`).filter({ has: page.getByText(name, { exact: true }) });
+const slowCall = (page) => named(page, "pricing-svc", ".long[data-critical]");
+const drawn = (page) => page.locator("[data-node]").first().waitFor();
+const text = (page, selector) => page.locator(selector).innerText();
+const camera = (page) =>
+  page.locator(".world").evaluate((world) => {
+    const { a: k, e: x, f: y } = new DOMMatrix(getComputedStyle(world).transform);
+    return { x, y, k };
+  });
+
+async function openGraph(t, browser, trace, options) {
+  const opened = await openPage(t, browser, (await serve(t, trace)).url, options);
+  await drawn(opened.page);
+  return opened;
+}
+
+async function findsTheSlowCall({ page, faults }, leastMs, mostMs) {
+  assert.match(await text(page, "h1"), /checkout/);
+  assert.match(await text(page, ".summary"), /pricing-svc .*query_database/);
+  const label = await slowCall(page).innerText();
+  const [, number, unit] = /([\d.]+) (m?s)/.exec(label);
+  const ms = Number(number) * (unit === "s" ? 1000 : 1);
+  assert.ok(leastMs <= ms && ms <= mostMs, `${ms} ms is not within ${leastMs} to ${mostMs}`);
+  assert.match(label, /for pricing/);
+  for (const call of ["profile", "cart", "stock", "promos"]) {
+    assert.match(await named(page, call, ":not([data-critical])").innerText(), /slack [\d.]+ m?s/);
+    assert.equal(await named(page, `${call}-svc`, "[data-critical]").count(), 0);
+  }
+
+  await slowCall(page).click();
+  const frame = page.locator(".stack li:not(.library):visible", { hasText: "query_database" });
+  assert.match(await frame.innerText(), new RegExp(`checkout\\.c:${SLEEP_LINE}$`));
+  await page.locator(".stack li.library:visible", { hasText: "nanosleep" }).first().waitFor();
+  await page.locator(".stack li:visible", { hasText: "call_service" }).first().waitFor();
+  assert.deepEqual(faults, []);
+}
+
+// Asks the machine rather than whywait, so that a fault in recording fails instead of skipping.
+function whyNotLive() {
+  if (process.env.WHYWAIT_LIVE_TRACE) return false;
+  if (process.getuid() !== 0) return "recording needs root";
+  const read = (file) => fs.readFileSync(file, "utf8");
+  const capabilities = BigInt(`0x${/CapEff:\s*(\w+)/.exec(read("/proc/self/status"))[1]}`);
+  const inUserNamespace = !read("/proc/self/uid_map").includes("4294967295");
+  if (inUserNamespace || !(capabilities & CAP_SYS_ADMIN))
+    return "this root may not load BPF programs";
+  return !fs.existsSync("/sys/kernel/btf/vmlinux") && "the kernel has no BTF";
+}
+
+test("the viewer in Chromium", async (suite) => {
+  const browser = await launchBrowser();
+  suite.after(() => browser.close());
+
+  await suite.test("finds the slow call in the bundled capture", async (t) => {
+    await findsTheSlowCall(
+      await openGraph(t, browser, bundledTrace),
+      SLOW_CALL_MS,
+      SLOW_CALL_MS + 1,
+    );
+  });
+
+  await suite.test("finds the slow call in a live capture", { skip: whyNotLive() }, async (t) => {
+    const given = process.env.WHYWAIT_LIVE_TRACE;
+    if (given) return findsTheSlowCall(await openGraph(t, browser, given), SLOW_CALL_MS, Infinity);
+    // Longer delays keep the calls in order on a busy machine.
+    const scale = 10;
+    const trace = path.join(temporaryFolder(t), "trace.db");
+    const command = ["record", "-o", trace, "--", path.join(build, "demo/checkout"), `${scale}`];
+    const printed = execFileSync(whywait, command, { encoding: "utf8", stdio: "pipe" });
+    const measuredMs = Number(/^pricing +([\d.]+) ms/m.exec(printed)[1]);
+    await findsTheSlowCall(
+      await openGraph(t, browser, trace),
+      SLOW_CALL_MS * scale,
+      Math.ceil(measuredMs),
+    );
+  });
+
+  await suite.test("shows every box whole and readable on the first screen", async (t) => {
+    const { page } = await openGraph(t, browser, bundledTrace);
+    const graph = await page.evaluate(async () => (await fetch("api/graph")).json());
+    const screen = await page.locator(".screen").boundingBox();
+    for (const { id, name, critical } of graph.boxes) {
+      const box = page.locator(`[data-node="${id}"]`);
+      const { x, y, width, height } = await box.boundingBox();
+      assert.ok(x >= 0 && x + width <= screen.width, name);
+      assert.ok(y >= screen.y && y + height <= screen.y + screen.height, name);
+      assert.match(await box.innerText(), new RegExp(`^${name}\\s[^]*\\d [nµm]?s`));
+      assert.equal(await box.getAttribute("data-critical"), critical ? "true" : null);
+    }
+    assert.ok((await camera(page)).k >= 0.95);
+    for (const { from, to, evidence } of graph.edges) {
+      const dashes = await page
+        .locator(`[data-edge="${from}-${to}"] polyline`)
+        .evaluate((line) => getComputedStyle(line).strokeDasharray);
+      assert.equal(dashes !== "none", evidence === "inferred");
+    }
+  });
+
+  await suite.test("unfolds a box, keeps the view in the URL, and goes back", async (t) => {
+    const { page, faults } = await openGraph(t, browser, bundledTrace);
+    const whole = await page.locator("[data-node]").count();
+    await slowCall(page).click();
+    await page.getByRole("link", { name: "Unfold" }).click();
+    for (const action of [() => {}, () => page.reload()]) {
+      await action();
+      await page.locator("h1", { hasText: / from .* to / }).waitFor();
+      assert.match(await text(page, ".total"), /^41\.\d ms$/);
+      assert.ok((await named(page, "pricing-svc").count()) > 1);
+      assert.equal(await named(page, "payment-svc").count(), 0);
+    }
+    await page.goBack();
+    await page.locator(".details h2", { hasText: "pricing-svc" }).waitFor();
+    assert.equal(await page.locator("[data-node]").count(), whole);
+
+    await named(page, "stock").click();
+    await page.getByRole("link", { name: "Show its own path" }).click();
+    await named(page, "stock-svc", ".long[data-critical]").waitFor();
+    assert.deepEqual(faults, []);
+  });
+
+  await suite.test("pans, zooms and fits", async (t) => {
+    const { page } = await openGraph(t, browser, bundledTrace);
+    const first = await camera(page);
+    const { x, y } = await slowCall(page).boundingBox();
+    await page.mouse.move(x + 20, y + 20);
+    await page.mouse.down();
+    await page.mouse.move(x + 120, y + 70);
+    await page.mouse.up();
+    assert.equal(Math.round((await camera(page)).x - first.x), 100);
+    assert.equal(await page.locator(".details").count(), 0, "a drag is no click");
+    await page.keyboard.press("+");
+    assert.ok((await camera(page)).k > first.k);
+    await page.keyboard.press("0");
+    assert.deepEqual(await camera(page), first);
+  });
+
+  await suite.test("selects with the keyboard", async (t) => {
+    const { page } = await openGraph(t, browser, bundledTrace);
+    const selected = (id) => page.locator(`[data-node="${id}"][aria-pressed="true"]`).waitFor();
+    await page.keyboard.press("Tab");
+    await page.keyboard.press("Enter");
+    await selected(0);
+    await page.keyboard.press("ArrowRight");
+    await selected(1);
+    await page.keyboard.press("Escape");
+    await page.locator(".details").waitFor({ state: "detached" });
+  });
+
+  await suite.test("follows the system's light or dark scheme", async (t) => {
+    const { page } = await openGraph(t, browser, bundledTrace, { colorScheme: "dark" });
+    const red = () =>
+      page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)));
+    assert.ok((await red()) < 64);
+    await page.emulateMedia({ colorScheme: "light" });
+    assert.ok((await red()) > 192);
+  });
+
+  await suite.test("keeps markup from a trace as text", async (t) => {
+    const markup = "<img src=x><u>&amp;";
+    const trace = editedTrace(
+      t,
+      `UPDATE _actors SET name = '${markup}' WHERE name = 'pricing-svc';
+       UPDATE _frames SET function = '${markup}' WHERE function = 'query_database';
+       UPDATE capture SET value = '${markup}' WHERE key = 'command'`,
+    );
+    const { page, faults } = await openGraph(t, browser, trace);
+    await named(page, markup, ".long").click();
+    for (const place of ["h1", ".summary", ".details h2", ".stack >> nth=0"])
+      assert.ok((await text(page, place)).includes(markup), place);
+    assert.equal(await page.locator("img, u").count(), 0);
+    assert.deepEqual(faults, []);
+  });
+
+  await suite.test("lists a group's members, each with its own path", async (t) => {
+    // The demo has too few calls to fold, so the answer is edited to hold a group of them.
+    const { page } = await openGraph(t, browser, bundledTrace);
+    await page.route(
+      "**/api/graph?*",
+      async (route) => {
+        const graph = await (await route.fetch()).json();
+        const calls = graph.boxes.filter((box) => box.slack_ns !== null);
+        Object.assign(calls[0], {
+          name: "calls",
+          kind: "group",
+          count: calls.length,
+          unfold: null,
+          members: calls.map(({ actor, dur_ns, slack_ns, unfold }) => ({
+            actor,
+            dur_ns,
+            slack_ns,
+            unfold,
+          })),
+        });
+        await route.fulfill({ json: graph });
+      },
+      { times: 1 },
+    );
+    await page.reload();
+    assert.match(await named(page, "calls").innerText(), /×4/);
+    await named(page, "calls").click();
+    await page.locator(".members").getByRole("link", { name: "cart" }).click();
+    await named(page, "cart-svc", ".long[data-critical]").waitFor();
+  });
+
+  await suite.test("shows lost events with their times", async (t) => {
+    const trace = editedTrace(
+      t,
+      `INSERT INTO gaps VALUES (10000000, 12500000, 1234);
+       UPDATE capture SET value = 1234 WHERE key = 'lost_events'`,
+    );
+    const { page } = await openGraph(t, browser, trace);
+    assert.match(await text(page, '[data-kind="lost-events"]'), /1,?234 events were lost/);
+    assert.match(await text(page, '[data-kind="gaps"]'), /10\.00–12\.50 ms \(1,234 events\)/);
+  });
+
+  await suite.test("says that it is loading, and that a trace is empty", async (t) => {
+    const trace = editedTrace(
+      t,
+      "DELETE FROM _spans; DELETE FROM _lives; DELETE FROM capture WHERE key LIKE '%actor_id'",
+    );
+    const { page } = await openPage(t, browser, (await serve(t, trace)).url);
+    await page.getByRole("status").getByText("nothing to draw").waitFor();
+    await page.route("**/api/graph?*", () => {});
+    await page.reload();
+    await page.getByRole("status").getByText("Following the critical path").waitFor();
+  });
+
+  await suite.test("explains a wrong token", async (t) => {
+    const { url } = await serve(t, bundledTrace);
+    const { page, response } = await openPage(t, browser, url.replace(/token=.*/, "token=wrong"));
+    assert.equal(response.status(), 403);
+    assert.match(await text(page, "body"), /open the whole URL that whywait printed/i);
+  });
+
+  await suite.test("explains a bad view and a stopped server", async (t) => {
+    const { url, stop } = await serve(t, bundledTrace);
+    const { page } = await openPage(t, browser, `${url}&actor=nobody`);
+    await page.getByRole("alert").getByText("nobody").waitFor();
+    await page.getByRole("link", { name: "Show the whole trace" }).click();
+    await slowCall(page).click();
+    await stop();
+    await page.getByRole("link", { name: "Unfold" }).click();
+    await page.getByRole("alert").getByText("the server does not answer").waitFor();
+  });
+});
