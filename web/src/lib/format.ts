@@ -57,13 +57,15 @@ export function activityTitle(activity: Activity): string {
   return `${activity.cause ?? "unknown"} wait`;
 }
 
-/** What a box mostly did, and where. */
+/** What a box did most and where, with its share unless that is nearly all. */
 export function mainActivity(box: Box): string {
   const [activity] = box.activities;
   if (!activity) return "";
   const place =
     activity.state === "running" ? dominantFunction(box) : (activity.site ?? activity.resource);
-  return activityTitle(activity) + (place ? ` · ${place}` : "");
+  const share =
+    activity.dur_ns < 0.9 * box.dur_ns ? `${percent(activity.dur_ns, box.dur_ns)} ` : "";
+  return share + activityTitle(activity) + (place ? ` · ${place}` : "");
 }
 
 /** Naming a function with few of the samples would blame it for all of the time. */
