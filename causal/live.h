@@ -4,11 +4,20 @@
 #include "store/id_map.h"
 #include "store/rows.h"
 
-struct send; // messages.c
+struct send; // streams.h
 
 struct wake {
     struct event event;
     struct origin origin;
+    bool by_joinable_child;
+};
+
+// An actor's last wait, if that was for any of several things.
+struct any_wait {
+    int64_t began, woke; // 0 if there is none
+    int64_t batch_end;   // inputs that had arrived by now were found by that wait
+    uint32_t waker, resource;
+    bool consumed; // anything, since
 };
 
 struct life {
@@ -31,16 +40,20 @@ struct life {
     uint32_t task;    // a thread's innermost task being polled
     uint32_t carrier; // the thread that is polling this task
     uint32_t outer;   // the task that was being polled there before
+    struct {
+        uint32_t partner; // a task's thread, or a thread's task
+        int64_t end;
+    } last_poll;
 
     struct send *sending;  // its last send, until something shows that the call has returned
     struct send *woken_by; // the send that its waker was in
     bool consumed;         // anything, since its last wait
-    int64_t any_woke;      // when its last wait ended, if that was for any of several things
-    int64_t any_batch_end; // inputs that had arrived by now were found by that wait
+    struct any_wait any;
 
     uint32_t spawner;
     bool joinable;
-    GArray *unjoined; // struct origin: ends of children whose join has not been seen
+    bool joined_child; // its last wait was a join of a joinable child
+    GArray *unjoined;  // struct origin: ends of children whose join has not been seen
 };
 
 struct live {
@@ -52,8 +65,8 @@ struct live {
     GHashTable *lives;     // actor -> struct life
     GHashTable *ends;      // actor -> struct origin
     GHashTable *outsiders; // set of actors
-    GHashTable *channels;  // resource -> messages.c's state
-    GHashTable *holders;   // lock -> actor
+    GHashTable *channels;  // resource -> struct channel
+    GHashTable *holders;   // lock -> struct origin: its last release, until the next acquisition
     GHashTable *cpus;      // cpu -> cpus.c's state
 };
 
@@ -84,20 +97,26 @@ void on_suspend(struct live *live, const struct event *event);
 void on_wake(struct live *live, const struct event *event);
 void on_exit_event(struct live *live, const struct event *event);
 void on_lock(struct live *live, const struct event *event);
+// For a task that the capture outlasts: says which worker it was left waiting for.
+void abandon_task(struct live *live, struct life *task);
 // Where an actor last ran, whether or not it still exists; nobody if a gap has come since.
 struct origin last_origin(struct live *live, uint32_t actor);
 
 // messages.c
 
-void on_send(struct live *live, const struct event *event);
-void on_sent(struct live *live, const struct event *event);
-void on_arrive(struct live *live, const struct event *event);
 void on_consume(struct live *live, const struct event *event);
-void finish_sending(struct life *life);
 void note_waking_send(struct life *woken, struct life *waker);
 // Names the sender as the waker of the open span, if its channel shows who that was.
 void link_wake_to_message(struct live *live, struct life *life);
 void record_join(struct live *live, struct life *life, struct origin child, uint32_t flags);
+
+// streams.c
+
+void on_send(struct live *live, const struct event *event);
+void on_sent(struct live *live, const struct event *event);
+void on_arrive(struct live *live, const struct event *event);
+void stall_sending(struct life *life);
+void finish_sending(struct life *life);
 void release_sends(struct life *life);
 void channel_free(void *channel);
 

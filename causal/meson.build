@@ -20,6 +20,7 @@ causal = declare_dependency(
       'report.c',
       'segments.c',
       'sentences.c',
+      'streams.c',
       'subject.c',
       'tally.c',
       'units.c',

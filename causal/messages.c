@@ -1,243 +1,5 @@
-// Matches each read to the write of its last byte.
-//
-// TCP gives stream positions. Pipes and Unix sockets do not, so their bytes are counted, and the
-// count is trusted only once the channel has been seen empty.
-#include "causal/live.h"
-
-// A reader that is not traced never consumes, so the oldest sends are forgotten.
-enum { MAX_UNREAD_SENDS = 1 << 14 };
-
-struct send {
-    struct origin origin; // nobody, for bytes that arrived from outside the capture
-    int64_t arrived;      // -1 until seen
-    uint32_t channel;
-    uint32_t position, bytes, taken;
-    uint32_t flags; // the event's
-    uint8_t cause;
-    bool returned;  // the call is over
-    bool delivered; // it has woken a reader
-};
-
-struct channel {
-    GQueue sends; // unread, oldest first; reference-counted
-    bool counted_from_empty;
-    struct origin last_read;
-    int64_t read_after_any; // the any_woke of the last reader
-};
-
-void channel_free(void *data)
-{
-    struct channel *channel = data;
-    g_queue_clear_full(&channel->sends, g_rc_box_release);
-    g_free(channel);
-}
-
-static struct channel *channel_of(struct live *live, uint32_t resource)
-{
-    struct channel *channel = id_map_get(live->channels, resource);
-    if (!channel) {
-        channel = g_new0(struct channel, 1);
-        id_map_put(live->channels, resource, channel);
-    }
-    return channel;
-}
-
-static void drop_oldest(struct channel *channel)
-{
-    g_rc_box_release(g_queue_pop_head(&channel->sends));
-}
-
-static struct send *add_send(struct channel *channel, const struct send *send)
-{
-    if (channel->sends.length == MAX_UNREAD_SENDS) {
-        drop_oldest(channel);
-        channel->counted_from_empty = false;
-    }
-    g_queue_push_tail(&channel->sends, (g_rc_box_dup)(sizeof(*send), send));
-    return g_queue_peek_tail(&channel->sends);
-}
-
-void finish_sending(struct life *life)
-{
-    if (life->sending)
-        life->sending->returned = true;
-    g_clear_pointer(&life->sending, g_rc_box_release);
-}
-
-void release_sends(struct life *life)
-{
-    finish_sending(life);
-    g_clear_pointer(&life->woken_by, g_rc_box_release);
-}
-
-void on_send(struct live *live, const struct event *event)
-{
-    struct life *life = acting_life(live, event->actor);
-    if (!life)
-        return;
-    struct channel *channel = channel_of(live, event->resource);
-    bool travels = event->flags & EVENT_POSITIONED && !(event->flags & EVENT_OPENING);
-    struct send send = {.origin = origin_here(live, life, 0),
-                        .arrived = travels ? -1 : live->now,
-                        .channel = event->resource,
-                        .position = event->value,
-                        .bytes = event->bytes,
-                        .flags = event->flags,
-                        .cause = event->cause};
-    if (event->flags & EVENT_SERVER && event->reverse) {
-        const struct origin *request = &channel_of(live, event->reverse)->last_read;
-        send.origin.request = (struct reading){request->actor, request->ts};
-    }
-    if (event->flags & (EVENT_EMPTY | EVENT_OPENING) && !channel->sends.length)
-        channel->counted_from_empty = true;
-    finish_sending(life);
-    life->sending = g_rc_box_acquire(add_send(channel, &send));
-}
-
-void on_sent(struct live *live, const struct event *event)
-{
-    struct life *life = acting_life(live, event->actor);
-    struct send *send = life ? life->sending : NULL;
-    if (!send || send->channel != event->resource)
-        return;
-    struct channel *channel = channel_of(live, event->resource);
-    send->bytes = event->bytes;
-    send->flags &= ~EVENT_UNKNOWN_LENGTH;
-    if (event->flags & EVENT_UNKNOWN_LENGTH)
-        channel->counted_from_empty = false;
-    if (!send->bytes && g_queue_peek_tail(&channel->sends) == send)
-        g_rc_box_release(g_queue_pop_tail(&channel->sends));
-    finish_sending(life);
-}
-
-// Positions wrap at 32 bits.
-static int64_t distance(uint32_t from, uint32_t to)
-{
-    return (int32_t)(to - from);
-}
-
-static bool reaches(const struct send *send, uint32_t position)
-{
-    return send->flags & EVENT_UNKNOWN_LENGTH || distance(send->position, position) <= send->bytes;
-}
-
-void on_arrive(struct live *live, const struct event *event)
-{
-    struct channel *channel = channel_of(live, event->resource);
-    uint32_t end = event->value, start = end - event->bytes;
-    bool explained = false;
-    for (GList *link = channel->sends.tail; link; link = link->prev) {
-        struct send *send = link->data;
-        if (send->flags & EVENT_OPENING || distance(send->position, end) <= 0)
-            continue;
-        if (reaches(send, start + 1)) {
-            send->arrived = live->now;
-            explained = true;
-        }
-        if (distance(send->position, start) >= 0)
-            break;
-    }
-    if (!explained)
-        add_send(channel, &(struct send){.arrived = live->now,
-                                         .position = start,
-                                         .bytes = event->bytes,
-                                         .flags = EVENT_POSITIONED,
-                                         .returned = true});
-}
-
-struct match {
-    struct send send;
-    bool found, inferred;
-};
-
-static struct match match_marker(struct channel *channel, uint32_t marker)
-{
-    for (GList *link = channel->sends.head; link; link = link->next) {
-        struct send *send = link->data;
-        if (send->flags & marker) {
-            struct match match = {*send, .found = true};
-            g_queue_delete_link(&channel->sends, link);
-            g_rc_box_release(send);
-            return match;
-        }
-    }
-    return (struct match){0};
-}
-
-static struct match match_position(struct channel *channel, uint32_t end)
-{
-    struct match match = {0};
-    for (struct send *send; (send = g_queue_peek_head(&channel->sends)); drop_oldest(channel)) {
-        if (send->flags & EVENT_OPENING)
-            continue;
-        if (send->flags & EVENT_CLOSING || distance(send->position, end) <= 0)
-            break;
-        // A FIN read together with the data takes one position more.
-        match = (struct match){*send, .found = reaches(send, end - 1)};
-        if (reaches(send, end + 1))
-            break;
-    }
-    return match;
-}
-
-// The channel is empty, so whatever is known to have been written has been read.
-static void settle(struct channel *channel, struct match *match)
-{
-    unsigned written = 0, place = 0;
-    for (GList *link = channel->sends.head; link; link = link->next) {
-        const struct send *send = link->data;
-        place++;
-        if (send->returned)
-            written = place;
-        else if (send->delivered)
-            written = place - 1;
-    }
-    for (; written; written--, drop_oldest(channel)) {
-        const struct send *send = g_queue_peek_head(&channel->sends);
-        if (send->taken < send->bytes)
-            *match = (struct match){*send, .found = true, .inferred = true};
-    }
-}
-
-static struct match match_count(struct channel *channel, const struct event *event)
-{
-    struct match match = {0};
-    bool empty = event->flags & EVENT_EMPTY;
-    if (!channel->counted_from_empty || event->flags & EVENT_UNKNOWN_LENGTH) {
-        if (empty && channel->sends.length) {
-            match = (struct match){*(struct send *)g_queue_peek_tail(&channel->sends), true,
-                                   !channel->counted_from_empty || channel->sends.length > 1};
-            g_queue_clear_full(&channel->sends, g_rc_box_release);
-        }
-        channel->counted_from_empty = empty;
-        return match;
-    }
-    uint32_t wanted = event->bytes;
-    for (struct send *send; wanted && (send = g_queue_peek_head(&channel->sends));) {
-        bool open_ended = send->flags & EVENT_UNKNOWN_LENGTH;
-        uint32_t taken =
-            open_ended ? wanted : MIN(wanted, send->bytes - MIN(send->taken, send->bytes));
-        send->taken += taken;
-        wanted -= taken;
-        match = (struct match){*send, .found = !wanted};
-        if (!open_ended && send->taken >= send->bytes)
-            drop_oldest(channel);
-    }
-    if (empty)
-        settle(channel, &match);
-    else if (wanted)
-        channel->counted_from_empty = false;
-    return match;
-}
-
-static struct match match_read(struct channel *channel, const struct event *event)
-{
-    if (event->flags & (EVENT_OPENING | EVENT_CLOSING))
-        return match_marker(channel, event->flags & (EVENT_OPENING | EVENT_CLOSING));
-    if (event->flags & EVENT_POSITIONED)
-        return match_position(channel, event->value);
-    return match_count(channel, event);
-}
+// Turns reads and joins into edges, and decides which of them the path should follow.
+#include "causal/streams.h"
 
 void note_waking_send(struct life *woken, struct life *waker)
 {
@@ -253,11 +15,21 @@ static void mark_woken_by(struct span *span, const struct send *send)
     span->waker.request = send->origin.request;
 }
 
+// Replaces the courier that ended a wait with the message that it delivered.
 static void credit_sender(struct span *span, const struct send *send)
 {
-    if (!send->origin.actor || send->origin.actor == span->actor || send->origin.ts >= span->woke)
+    if (span->flags & SPAN_QUEUED && send->arrived >= 0) {
+        // A task could have run as soon as its socket was readable.
+        span->woke = CLAMP(send->arrived + 1, span->start + 1, span->woke);
+        if (send->arrived < span->start)
+            return;
+    }
+    // The rest of a write may have been held back by its reader, so its start explains nothing.
+    const struct origin *origin = send->taken ? &send->resumed : &send->origin;
+    if (!origin->actor || origin->actor == span->actor || origin->ts >= span->woke)
         return;
-    span->waker = send->origin;
+    span->waker = *origin;
+    span->flags |= send->taken ? SPAN_INFERRED : 0;
     mark_woken_by(span, send);
 }
 
@@ -313,10 +85,6 @@ static void explain_wait(struct live *live, struct life *life, const struct even
         return;
     const struct send *send = &match->send;
     if (came_by_courier(span) && MAX(send->arrived, send->origin.ts) <= span->woke) {
-        // A task could have run as soon as its socket was readable.
-        if (span->flags & SPAN_QUEUED && send->arrived >= 0)
-            span->woke = MAX(send->arrived + 1, span->start + 1);
-        span->woke = MIN(span->woke, span->ran);
         credit_sender(span, send);
     } else if (!life->woken_by || life->woken_by->channel != event->resource) {
         return;
@@ -352,8 +120,31 @@ void record_join(struct live *live, struct life *life, struct origin child, uint
         return;
     struct message message = {
         .sender = child, .arrived = child.ts, .flags = flags, .cause = CAUSE_JOIN};
-    bool after_any = life->any_woke && child.ts > life->any_woke && !(flags & MESSAGE_INFERRED);
+    struct any_wait *any = &life->any;
+    bool after_any = any->woke && !(flags & MESSAGE_INFERRED) &&
+                     (child.ts > any->woke || (any->consumed && child.actor == any->waker));
     record(live, life, &message, after_any || flags & MESSAGE_AWAITED);
+}
+
+// A join that was seen need not be inferred.
+static void note_joined(struct live *live, uint32_t actor, struct life *joiner)
+{
+    struct life *child = id_map_get(live->lives, actor);
+    if (child)
+        child->joinable = false;
+    for (unsigned i = 0; joiner->unjoined && i < joiner->unjoined->len; i++)
+        if (g_array_index(joiner->unjoined, struct origin, i).actor == actor)
+            g_array_remove_index_fast(joiner->unjoined, i);
+}
+
+// Whether the last wait for any of several things reported this input. The one that ended that
+// wait needs following only if another was read first.
+static bool is_in_batch(const struct any_wait *any, const struct channel *channel,
+                        const struct message *message)
+{
+    int64_t earliest = any->consumed && message->resource == any->resource ? any->began : any->woke;
+    return any->woke && channel->read_after_any != any->woke && message->arrived > earliest &&
+           message->arrived <= any->batch_end;
 }
 
 void on_consume(struct live *live, const struct event *event)
@@ -366,7 +157,8 @@ void on_consume(struct live *live, const struct event *event)
     uint32_t awaited = event->flags & EVENT_AWAITED ? MESSAGE_AWAITED : 0;
     if (event->other) {
         record_join(live, life, last_origin(live, event->other), awaited);
-        life->consumed = true;
+        note_joined(live, event->other, life);
+        life->consumed = life->any.consumed = true;
         return;
     }
     struct channel *channel = channel_of(live, event->resource);
@@ -385,12 +177,14 @@ void on_consume(struct live *live, const struct event *event)
         message.sender = match.send.origin;
         message.arrived = MAX(match.send.arrived, match.send.origin.ts);
     }
-    bool in_batch = life->any_woke && channel->read_after_any != life->any_woke &&
-                    message.arrived > life->any_woke && message.arrived <= life->any_batch_end;
-    record(live, life, &message, message.sender.actor != life->actor && (in_batch || awaited));
-    life->consumed = true;
-    life->any_batch_end = MIN(life->any_batch_end, live->now);
-    channel->read_after_any = life->any_woke;
+    bool begins = !match.found || !match.send.taken;
+    bool follow = awaited || (begins && is_in_batch(&life->any, channel, &message));
+    record(live, life, &message, follow && message.sender.actor != life->actor);
+    life->consumed = life->any.consumed = true;
+    life->any.batch_end = MIN(life->any.batch_end, live->now);
+    channel->read_after_any = life->any.woke;
+    if (begins)
+        channel->request = message.read;
     channel->last_read =
         (struct origin){.actor = life->actor, .serial = life->span.serial, .ts = message.read.ts};
 }

@@ -13,6 +13,8 @@ struct place {
     uint32_t via;
     int64_t floor; // it must come back out at this time
     bool inferred;
+    bool crossed_gap;
+    uint32_t reader;      // it is on its way back to the arrival of an input of this actor
     uint32_t serving;     // the channel of the request being served; other requests are not causes
     uint32_t queued_task; // it is on this task's worker only to see what kept the task waiting
     uint8_t idle_cause;   // what to call that task's time while the worker was parked
@@ -20,10 +22,21 @@ struct place {
 
 // What to do on reaching the floor.
 struct exit {
-    enum { RETURN, NEXT_HOLDER, LEAVE_BY_REQUEST, LEAVE_BY_SENDER } action;
+    enum {
+        RETURN,
+        RETURN_TO_TASK,
+        NEXT_HOLDER,
+        LEAVE_BY_REQUEST,
+        LEAVE_BY_SENDER,
+        LEAVE_BY_WAKER
+    } action;
     struct place outer;
-    struct message message; // LEAVE_*
-    uint32_t lock;          // NEXT_HOLDER
+    uint32_t lock; // NEXT_HOLDER
+    union {
+        struct message message; // LEAVE_BY_REQUEST and LEAVE_BY_SENDER
+        struct origin release;  // NEXT_HOLDER
+        struct span span;       // RETURN_TO_TASK and LEAVE_BY_WAKER
+    };
 };
 
 struct walk {
@@ -32,10 +45,10 @@ struct walk {
     struct path *path;
     GArray *exits;
     GHashTable *via_ids; // hash of a via -> its id
+    GHashTable *deaths;  // actor -> when it ended
     struct place at;
     int64_t now;
     enum link link;
-    bool crossed_gap;
 };
 
 const char *link_word(enum link link)
@@ -71,7 +84,7 @@ static void emit(struct walk *walk, int64_t start, struct step step)
     step.end = MIN(walk->now, subject->to);
     step.actor = step.actor ?: walk->at.actor;
     step.via = walk->at.via;
-    step.flags |= walk->at.inferred || walk->crossed_gap ? STEP_INFERRED : 0;
+    step.flags |= walk->at.inferred || walk->at.crossed_gap ? STEP_INFERRED : 0;
     step.link = walk->link;
     walk->now = start;
     walk->link = LINK_SEQUENCE;
@@ -86,8 +99,8 @@ static void emit_unknown(struct walk *walk, int64_t start, int64_t node)
 
 static void emit_wait(struct walk *walk, const struct span *span, int64_t start, uint8_t flags)
 {
-    flags |= (span->flags & SPAN_UNENDED ? STEP_UNENDED : 0) |
-             (span->flags & SPAN_FOR_ROOM ? STEP_FOR_ROOM : 0) |
+    bool unended = span->flags & SPAN_UNENDED && !(span->flags & SPAN_MET_GAP);
+    flags |= (unended ? STEP_UNENDED : 0) | (span->flags & SPAN_FOR_ROOM ? STEP_FOR_ROOM : 0) |
              (span->flags & SPAN_BEGAN_EARLIER ? STEP_BEGAN_EARLIER : 0);
     bool woken = !(span->flags & SPAN_SPURIOUS);
     emit(walk, start,
@@ -106,7 +119,7 @@ static void emit_wait(struct walk *walk, const struct span *span, int64_t start,
 // false, if it is already bound to stop sooner.
 static bool bound(struct walk *walk, int64_t floor, struct exit exit)
 {
-    if (floor <= walk->at.floor && exit.action != RETURN)
+    if (floor <= walk->at.floor && exit.action != RETURN && exit.action != RETURN_TO_TASK)
         return false;
     exit.outer = walk->at;
     g_array_append_val(walk->exits, exit);
@@ -143,6 +156,7 @@ static void follow_input(struct walk *walk, const struct message *message)
     if (!message->sender.serial)
         return;
     bound(walk, message->arrived, (struct exit){.action = LEAVE_BY_SENDER, .message = *message});
+    walk->at.reader = message->read.actor;
 }
 
 static void leave_by_sender(struct walk *walk, const struct message *message)
@@ -183,31 +197,7 @@ static void enter_holder(struct walk *walk, uint32_t lock, uint32_t holder)
     walk->at.actor = holder;
     if (lock && release_between(walk->db, lock, walk->at.floor, walk->now, &earlier))
         bound(walk, earlier.ts,
-              (struct exit){.action = NEXT_HOLDER, .lock = lock, .message.sender = earlier});
-}
-
-static void take_exit(struct walk *walk)
-{
-    struct exit exit = g_array_index(walk->exits, struct exit, walk->exits->len - 1);
-    g_array_set_size(walk->exits, walk->exits->len - 1);
-    uint32_t inner_actor = walk->at.actor;
-    walk->at = exit.outer;
-    switch (exit.action) {
-    case RETURN:
-        walk->link = LINK_QUEUE;
-        break;
-    case NEXT_HOLDER:
-        walk->link = LINK_LOCK;
-        enter_holder(walk, exit.lock, exit.message.sender.actor);
-        break;
-    case LEAVE_BY_REQUEST:
-        walk->at.actor = inner_actor;
-        leave_by_request(walk, &exit.message);
-        break;
-    case LEAVE_BY_SENDER:
-        leave_by_sender(walk, &exit.message);
-        break;
-    }
+              (struct exit){.action = NEXT_HOLDER, .lock = lock, .release = earlier});
 }
 
 static bool is_unclassified(const struct span *span)
@@ -244,16 +234,30 @@ static void descend(struct walk *walk, const struct span *span)
         enter_holder(walk, span->resource, span->waker.actor);
 }
 
+static void enter_waker(struct walk *walk, const struct span *span)
+{
+    // Without task identity, nothing proves that an event loop made this call for this request.
+    bool untied = walk->at.serving && span->flags & SPAN_ANY && !(span->flags & SPAN_TASK);
+    enum link link = span->flags & SPAN_MESSAGE  ? LINK_MESSAGE
+                     : span->cause == CAUSE_JOIN ? LINK_JOIN
+                                                 : LINK_WAKE;
+    enter_sender(walk, &span->waker, via_of(span), link,
+                 untied || span->flags & SPAN_INFERRED || is_unclassified(span));
+}
+
 // Dependency: the last input to arrive, followed back past the start of the wait.
 static void follow(struct walk *walk, const struct span *span)
 {
-    bool by_message = span->flags & SPAN_MESSAGE;
-    emit_wait(walk, span, span->waker.ts, by_message ? STEP_TRANSIT : 0);
-    // Without task identity, nothing proves that an event loop made this call for this request.
-    bool untied = walk->at.serving && span->flags & SPAN_ANY && !(span->flags & SPAN_TASK);
-    enum link link = by_message ? LINK_MESSAGE : span->cause == CAUSE_JOIN ? LINK_JOIN : LINK_WAKE;
-    enter_sender(walk, &span->waker, via_of(span), link,
-                 untied || span->flags & SPAN_INFERRED || is_unclassified(span));
+    if (!(span->flags & SPAN_WOKE_EARLY) || span->context != CONTEXT_THREAD) {
+        emit_wait(walk, span, span->waker.ts, span->flags & SPAN_MESSAGE ? STEP_TRANSIT : 0);
+        enter_waker(walk, span);
+        return;
+    }
+    // The time since an early wakeup is the sleeper's own. A thread had found its input missing
+    // by then; a task may have had the whole of its poll still to do.
+    emit_wait(walk, span, span->start, 0);
+    if (!(span->flags & SPAN_QUEUED))
+        bound(walk, span->waker.ts, (struct exit){.action = LEAVE_BY_WAKER, .span = *span});
 }
 
 static bool is_parked(const struct span *span)
@@ -265,12 +269,16 @@ static bool is_parked(const struct span *span)
 // A wakeup that is its waker's last act announces an end, whatever it was delivered through.
 static bool waker_then_ended(struct walk *walk, const struct span *span)
 {
-    struct span last;
-    return span->cause == CAUSE_FUTEX &&
-           span_before(walk->spans, span->waker.actor, INT64_MAX, &last) && last.ran < last.end &&
-           last.end - span->waker.ts < (span->woke - span->start) / 10 &&
-           db_int(walk->db, false, "SELECT ended FROM _lives WHERE actor_id = ?",
-                  DB_INT(last.actor));
+    if (span->cause != CAUSE_FUTEX)
+        return false;
+    int64_t death = (int64_t)id_map_number(walk->deaths, span->waker.actor);
+    if (!death) {
+        death = db_int(walk->db, INT64_MAX,
+                       "SELECT end_ns FROM _lives WHERE actor_id = ? AND ended AND end_ns > 0",
+                       DB_INT(span->waker.actor));
+        id_map_put_number(walk->deaths, span->waker.actor, death);
+    }
+    return death < span->waker.ts + (span->woke - span->start) / 10;
 }
 
 static void walk_wait(struct walk *walk, const struct span *span)
@@ -278,7 +286,7 @@ static void walk_wait(struct walk *walk, const struct span *span)
     if (span->flags & SPAN_UNKNOWN) {
         emit_unknown(walk, span->start, node_id(span->serial, STATE_UNKNOWN));
         // The true chain may have left this actor during the gap.
-        walk->crossed_gap = true;
+        walk->at.crossed_gap = true;
     } else if (walk->at.queued_task && is_parked(span)) {
         enum cause cause = walk->at.idle_cause;
         emit(walk, span->start,
@@ -301,11 +309,12 @@ static void walk_wait(struct walk *walk, const struct span *span)
 static void walk_ready(struct walk *walk, const struct span *span)
 {
     bool queued = span->flags & SPAN_QUEUED;
-    if (queued && span->partner && walk->now == span->ran && walk->exits->len < MAX_NESTING) {
+    if (queued && span->partner && walk->exits->len < MAX_NESTING) {
         // A task waits for its worker: that is contention too.
-        bound(walk, span->woke, (struct exit){.action = RETURN});
+        bound(walk, span->woke, (struct exit){.action = RETURN_TO_TASK, .span = *span});
         walk->at.via = via_id(walk, (struct via){.actor = span->actor, .cause = CAUSE_QUEUE});
-        move_to(walk, span->partner, LINK_QUEUE, walk->at.inferred);
+        // One that was never polled again is taken to be waiting for its last worker.
+        move_to(walk, span->partner, LINK_QUEUE, walk->at.inferred || span->ran == span->end);
         walk->at.queued_task = span->actor;
         walk->at.idle_cause = span->cause == CAUSE_TIMER ? CAUSE_TIMER : CAUSE_QUEUE;
         return;
@@ -317,6 +326,13 @@ static void walk_ready(struct walk *walk, const struct span *span)
     emit(walk, span->woke, step);
 }
 
+// Other requests, and other inputs of a batch, are only what the reader was busy with.
+static bool is_beside_the_point(const struct walk *walk, const struct message *input)
+{
+    return (walk->at.serving && input->flags & MESSAGE_REQUEST) ||
+           (walk->at.reader == input->read.actor && !(input->flags & MESSAGE_AWAITED));
+}
+
 // The walk has come to the very start of a span that did not begin with a wait.
 static void leave_span(struct walk *walk, const struct span *span)
 {
@@ -325,7 +341,7 @@ static void leave_span(struct walk *walk, const struct span *span)
         move_to(walk, span->waker.actor, LINK_SPAWN, false);
     } else if (span->flags & SPAN_INPUT && walk->exits->len < MAX_NESTING &&
                message_at(walk->db, (struct reading){span->actor, span->start}, &input) &&
-               !(walk->at.serving && input.flags & MESSAGE_REQUEST)) {
+               !is_beside_the_point(walk, &input)) {
         follow_input(walk, &input);
     }
 }
@@ -344,6 +360,38 @@ static bool enter_polled_task(struct walk *walk, const struct span *span)
     bound(walk, floor, (struct exit){.action = RETURN});
     move_to(walk, span->partner, walk->link, walk->at.inferred);
     return true;
+}
+
+static void take_exit(struct walk *walk)
+{
+    struct exit exit = g_array_index(walk->exits, struct exit, walk->exits->len - 1);
+    g_array_set_size(walk->exits, walk->exits->len - 1);
+    uint32_t inner_actor = walk->at.actor;
+    walk->at = exit.outer;
+    switch (exit.action) {
+    case RETURN:
+        walk->link = LINK_QUEUE;
+        break;
+    case RETURN_TO_TASK:
+        walk->link = LINK_QUEUE;
+        if (walk->now == exit.span.start)
+            leave_span(walk, &exit.span);
+        break;
+    case LEAVE_BY_WAKER:
+        enter_waker(walk, &exit.span);
+        break;
+    case NEXT_HOLDER:
+        walk->link = LINK_LOCK;
+        enter_holder(walk, exit.lock, exit.release.actor);
+        break;
+    case LEAVE_BY_REQUEST:
+        walk->at.actor = inner_actor;
+        leave_by_request(walk, &exit.message);
+        break;
+    case LEAVE_BY_SENDER:
+        leave_by_sender(walk, &exit.message);
+        break;
+    }
 }
 
 static void advance(struct walk *walk)
@@ -379,15 +427,6 @@ static void reverse(GArray *steps)
     }
 }
 
-// A task's first poll follows its worker's time, so its spawn is reached on the way back out.
-static void resume_after_queue(struct walk *walk)
-{
-    struct span span;
-    if (span_before(walk->spans, walk->at.actor, walk->now + 1, &span) && span.start == walk->now &&
-        span.flags & SPAN_QUEUED && span.woke == span.start)
-        leave_span(walk, &span);
-}
-
 struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subject subject,
                        const struct walk_limit *limit)
 {
@@ -402,6 +441,7 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
                         .path = path,
                         .exits = g_array_new(false, false, sizeof(struct exit)),
                         .via_ids = id_map_new(NULL),
+                        .deaths = id_map_new(NULL),
                         .at = {.actor = subject.actor, .floor = subject.start},
                         .now = subject.end};
     for (int idle_moves = 0; walk.now > subject.from;) {
@@ -410,7 +450,6 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
             break;
         if (walk.now <= walk.at.floor) {
             take_exit(&walk);
-            resume_after_queue(&walk);
         } else if (++idle_moves > MAX_NESTING) {
             emit_unknown(&walk, walk.at.floor, 0); // only a damaged trace has a cycle
         } else {
@@ -422,6 +461,7 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
     path->first_link = walk.link;
     g_array_unref(walk.exits);
     g_hash_table_unref(walk.via_ids);
+    g_hash_table_unref(walk.deaths);
     return path;
 }
 

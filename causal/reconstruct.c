@@ -27,7 +27,10 @@ static void on_gap(struct live *live, const struct event *event)
         struct life *life = link->data;
         life->task = life->carrier = 0;
         life->has_early_wake = false;
-        life->any_woke = life->due = 0;
+        life->last_poll.partner = 0;
+        life->any = (struct any_wait){0};
+        life->due = 0;
+        life->span.flags |= life->state == STATE_WAITING ? SPAN_MET_GAP : 0;
         release_sends(life);
         if (life->state != STATE_UNKNOWN)
             begin_span(live, life, STATE_UNKNOWN);
@@ -45,6 +48,7 @@ static void on_polled(struct live *live, const struct event *event)
     life->span.cause = event->cause;
     life->span.resource = event->resource;
     life->span.flags |= event->flags & EVENT_FOR_ROOM ? SPAN_FOR_ROOM : 0;
+    life->any.resource = event->resource;
     link_wake_to_message(live, life);
 }
 
@@ -95,7 +99,7 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
         .ends = id_map_new(g_free),
         .outsiders = id_map_new(NULL),
         .channels = id_map_new(channel_free),
-        .holders = id_map_new(NULL),
+        .holders = id_map_new(g_free),
         .cpus = id_map_new(g_free),
     };
     for (sqlite3_stmt *row = db_query(trace, "SELECT id FROM _actors WHERE role != 0");
@@ -108,8 +112,10 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
     live.now = MAX(live.now + 1, recorded);
     trace_set(trace, "duration_ns", DB_INT(live.now));
     g_autoptr(GList) survivors = lives_in_order(&live);
-    for (GList *link = survivors; link; link = link->next)
+    for (GList *link = survivors; link; link = link->next) {
+        abandon_task(&live, link->data);
         end_life(&live, link->data, false);
+    }
 
     struct db_batch *batches[] = {live.spans, live.messages, live.releases, live.samples};
     for (size_t i = 0; i < G_N_ELEMENTS(batches); i++)

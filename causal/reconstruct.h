@@ -1,8 +1,8 @@
 // Events to DAG, in one forward pass that holds only live state.
 //
-// segments.c tiles each actor's life, wakes.c links wakeups to their causes, and messages.c
-// matches reads to writes. Every event gets a time of its own, so each edge leads strictly
-// forward and the graph cannot have a cycle.
+// segments.c tiles each actor's life, wakes.c links wakeups to their causes, streams.c matches
+// reads to writes, and messages.c makes edges of those. Every event gets a time of its own, so
+// each edge leads strictly forward and the graph cannot have a cycle.
 #pragma once
 
 #include "store/db.h"

@@ -82,31 +82,72 @@ static void apply_wake(struct live *live, struct life *life, const struct wake *
     become_ready(life, woke);
 
     if (span->cause == CAUSE_LOCK && span->resource && span->waker.serial && !mirrored &&
-        woke == live->now)
+        !(span->flags & SPAN_WOKE_EARLY))
         note_release(live, span, woke);
-    link_wake_to_message(live, life);
-    if (span->flags & SPAN_ANY) {
-        life->any_woke = woke;
-        life->any_batch_end = span->cause == CAUSE_TIMER ? woke : INT64_MAX;
+    if (span->cause == CAUSE_JOIN && !mirrored) {
+        struct life *joined = id_map_get(live->lives, span->waker.actor);
+        if (joined)
+            joined->joinable = false;
+        life->joined_child = wake->by_joinable_child;
     }
+    link_wake_to_message(live, life);
+    const struct life *beneath = id_map_get(live->lives, event->other);
+    if (event->context == CONTEXT_SOFTIRQ && beneath &&
+        span->waker.actor == (beneath->task ?: beneath->actor))
+        span->waker.stack = event->stack;
+    if (span->flags & SPAN_ANY)
+        life->any = (struct any_wait){.began = span->start,
+                                      .woke = span->woke,
+                                      .batch_end = span->cause == CAUSE_TIMER ? woke : INT64_MAX,
+                                      .waker = span->waker.actor,
+                                      .resource = span->resource};
+}
+
+// A task's timer ends its wait even if no driver ever said so.
+static void wake_if_overdue(struct live *live, struct life *task)
+{
+    static const struct wake timer = {.event.context = CONTEXT_TIMER};
+    if (task->state == STATE_WAITING && task->span.cause == CAUSE_TIMER && task->due &&
+        task->due < live->now && task->span.start < live->now)
+        apply_wake(live, task, &timer, live->now, false);
+}
+
+void abandon_task(struct live *live, struct life *task)
+{
+    if (!task->is_task || task->carrier)
+        return;
+    wake_if_overdue(live, task);
+    if (task->state == STATE_READY && task->span.flags & SPAN_QUEUED)
+        task->span.partner = task->last_poll.partner;
+}
+
+// A courier has nothing to do with the thread that it found on the CPU. The exception is the
+// acknowledgement that a loopback reader delivers from inside its own read.
+static bool is_act_of_other(const struct event *wake)
+{
+    return wake->context == CONTEXT_THREAD ||
+           (wake->context == CONTEXT_SOFTIRQ && wake->flags & EVENT_FOR_ROOM);
 }
 
 void on_wake(struct live *live, const struct event *event)
 {
     struct life *life = id_map_get(live->lives, event->actor);
-    if (!life || life->state == STATE_UNKNOWN)
+    if (!life)
         return;
     struct wake wake = {.event = *event};
     struct life *waker = NULL;
-    if (id_map_get(live->outsiders, event->other)) {
+    bool acted = is_act_of_other(event);
+    if ((acted || event->context == CONTEXT_KERNEL_THREAD) &&
+        id_map_get(live->outsiders, event->other)) {
         wake.origin = (struct origin){.actor = event->other, .ts = live->now};
-    } else if (event->context == CONTEXT_THREAD) {
+    } else if (acted) {
         waker = event->flags & EVENT_ON_BEHALF ? NULL : acting_life(live, event->other);
         wake.origin =
             waker ? origin_here(live, waker, event->stack) : last_origin(live, event->other);
     }
     if (wake.origin.actor == life->actor)
         wake.origin = (struct origin){0};
+    wake.by_joinable_child = waker && waker->joinable && waker->spawner == life->actor;
 
     struct life *acting = polled_task(live, life) ?: life;
     note_waking_send(acting, event->flags & EVENT_BY_SEND ? waker : NULL);
@@ -118,8 +159,6 @@ void on_wake(struct live *live, const struct event *event)
     apply_wake(live, life, &wake, live->now, false);
     if (acting != life && acting->state == STATE_WAITING)
         apply_wake(live, acting, &wake, live->now, true);
-    if (waker && life->span.cause == CAUSE_JOIN)
-        waker->joinable = false;
 }
 
 static bool keeps_any_wait(enum cause cause)
@@ -133,7 +172,8 @@ static void stop(struct live *live, struct life *life, const struct event *event
     struct span *span = &life->span;
     if (event->cause == CAUSE_CPU || event->cause == CAUSE_QUEUE) {
         begin_span(live, life, STATE_READY);
-        span->flags |= event->cause == CAUSE_QUEUE ? SPAN_QUEUED : 0;
+        if (event->cause == CAUSE_QUEUE || (life->is_task && !life->carrier))
+            span->flags |= SPAN_QUEUED;
         return;
     }
     // Sleeping again for room means that some was found; for anything else, that nothing was.
@@ -151,8 +191,10 @@ static void stop(struct live *live, struct life *life, const struct event *event
     life->consumed = false;
     if (keeps_any_wait(event->cause))
         return;
-    life->any_woke = 0;
-    if (!(event->flags & EVENT_FOR_ROOM))
+    life->any = (struct any_wait){0};
+    if (event->flags & EVENT_FOR_ROOM)
+        stall_sending(life);
+    else
         finish_sending(life);
 }
 
@@ -165,6 +207,17 @@ static void end_poll(struct live *live, struct life *task)
     thread->task = id_map_get(live->lives, task->outer) ? task->outer : 0;
     if (thread->state == STATE_RUNNING)
         split_running(live, thread);
+    task->last_poll.partner = thread->actor;
+    thread->last_poll.partner = task->actor;
+    thread->last_poll.end = live->now;
+}
+
+static void apply_early_wake(struct live *live, struct life *life, const struct life *woken)
+{
+    if (!woken->has_early_wake || woken->early_wake.origin.ts > life->span.start)
+        return;
+    life->span.flags |= SPAN_WOKE_EARLY;
+    apply_wake(live, life, &woken->early_wake, life->span.start + 1, life != woken);
 }
 
 void on_suspend(struct live *live, const struct event *event)
@@ -185,8 +238,10 @@ void on_suspend(struct live *live, const struct event *event)
     if (life->is_task) {
         end_poll(live, life);
         stop(live, life, event);
-        if (life->has_early_wake && !stays_ready)
-            apply_wake(live, life, &life->early_wake, tick(live), false);
+        if (life->has_early_wake && !stays_ready) {
+            tick(live);
+            apply_early_wake(live, life, life);
+        }
         life->has_early_wake = false;
         return;
     }
@@ -198,10 +253,12 @@ void on_suspend(struct live *live, const struct event *event)
 }
 
 // Joining a thread that has already ended makes no system call, so it is placed at the
-// spawner's next join.
+// spawner's next join of such a thread.
 static void infer_joins(struct live *live, struct life *life)
 {
-    if (life->span.cause != CAUSE_JOIN || !life->unjoined)
+    bool joined = life->joined_child && life->span.cause == CAUSE_JOIN;
+    life->joined_child = false;
+    if (!joined || !life->unjoined)
         return;
     g_autoptr(GArray) children = g_steal_pointer(&life->unjoined);
     for (unsigned i = 0; i < children->len; i++)
@@ -214,6 +271,11 @@ static void begin_poll(struct live *live, struct life *task, struct life *thread
         end_poll(live, task);
     become_running(live, thread);
     task->is_task = true;
+    wake_if_overdue(live, task);
+    task->due = 0;
+    if (task->state == STATE_READY && thread->last_poll.partner != task->actor &&
+        thread->last_poll.end > task->span.woke)
+        task->span.behind[0] = thread->last_poll.partner;
     task->has_early_wake = false;
     task->carrier = thread->actor;
     task->outer = thread->task;
@@ -231,8 +293,8 @@ static void get_cpu(struct live *live, struct life *life, const struct life *thr
 {
     if (life->state == STATE_RUNNING)
         return;
-    if (life->state == STATE_WAITING && thread->has_early_wake)
-        apply_wake(live, life, &thread->early_wake, life->span.start + 1, life != thread);
+    if (life->state == STATE_WAITING)
+        apply_early_wake(live, life, thread);
     if (life->state == STATE_READY && life->span.woke >= live->now)
         tick(live);
     life->span.cpu = (int32_t)cpu;
@@ -253,13 +315,13 @@ void on_run(struct live *live, const struct event *event)
     }
     if (!(event->flags & EVENT_SNAPSHOT))
         cpu_switched(live, event->cpu, event->other, event->actor);
-    bool was_blocked = life->state == STATE_WAITING || life->span.woke > life->span.start;
+    bool was_preempted = life->state == STATE_READY && life->span.woke == life->span.start;
     struct life *task = polled_task(live, life);
     get_cpu(live, life, life, event->cpu);
     if (task)
         get_cpu(live, task, life, event->cpu);
     // A thread preempted on its way to sleep keeps the wakeup that will cut that sleep short.
-    if (was_blocked)
+    if (!was_preempted)
         life->has_early_wake = false;
     infer_joins(live, life);
 }
@@ -298,9 +360,13 @@ void on_lock(struct live *live, const struct event *event)
     struct life *life = acting_life(live, event->actor);
     if (!life || !event->resource)
         return;
-    uint32_t last_holder = id_map_number(live->holders, event->resource);
-    if (event->kind == EVENT_RELEASE)
-        id_map_put_number(live->holders, event->resource, life->actor);
-    else if (last_holder && last_holder != life->actor)
-        db_batch_add(live->releases, (int64_t[]){event->resource, tick(live), last_holder});
+    if (event->kind == EVENT_RELEASE) {
+        struct origin release = origin_here(live, life, 0);
+        id_map_put(live->holders, event->resource, g_memdup2(&release, sizeof(release)));
+        return;
+    }
+    const struct origin *release = id_map_get(live->holders, event->resource);
+    if (release && release->actor != life->actor)
+        db_batch_add(live->releases, (int64_t[]){event->resource, release->ts, release->actor});
+    id_map_remove(live->holders, event->resource);
 }

@@ -2,12 +2,13 @@
 
 #include <string.h>
 
-#define EVENT_FIELDS(X)                                                                      \
-    X(ts)                                                                                    \
-    X(kind) X(actor) X(cpu) X(resource) X(flags) X(bytes) X(other) X(stack) X(cause) X(call) \
-        X(context) X(value) X(reverse)
+#define EVENT_FIELDS(X)                                                                         \
+    X(ts)                                                                                       \
+    X(kind)                                                                                     \
+    X(actor) X(cpu) X(resource) X(flags) X(bytes) X(other) X(stack) X(cause) X(call) X(context) \
+        X(value) X(reverse)
 
-enum { LONGEST_VARINT = 10, FIELD_COUNT = 14 };
+enum { LONGEST_VARINT = 10, FIELD_COUNT = 14, TIME_BITS = 58 };
 
 static uint8_t *put_varint(uint8_t *out, uint64_t value)
 {
@@ -17,8 +18,12 @@ static uint8_t *put_varint(uint8_t *out, uint64_t value)
     return out;
 }
 
-void chunk_append(GByteArray *chunk, const struct event *event)
+void chunk_append(GByteArray *chunk, const struct event *given)
 {
+    // A timer set for "never" must not make the whole trace read as damaged.
+    struct event bounded = *given, *event = &bounded;
+    bounded.ts = CLAMP(given->ts, 0, (INT64_C(1) << TIME_BITS) - 1);
+    bounded.value = CLAMP(given->value, 0, (INT64_C(1) << TIME_BITS) - 1);
     uint8_t bytes[LONGEST_VARINT * (FIELD_COUNT + 1)];
     unsigned mask = 0, bit = 0;
 #define NOTE(field) mask |= (event->field != 0) << bit++;
@@ -56,8 +61,8 @@ static bool take_event(struct input *input, struct event *event)
     event->field = (typeof(event->field))(mask >> bit++ & 1 ? take_varint(input) : 0);
     EVENT_FIELDS(TAKE)
     return !input->damaged && event->kind < EVENT_KIND_COUNT && event->cause < CAUSE_COUNT &&
-           event->context < CONTEXT_COUNT && (uint64_t)event->ts >> 58 == 0 &&
-           (uint64_t)event->value >> 58 == 0;
+           event->context < CONTEXT_COUNT && (uint64_t)event->ts >> TIME_BITS == 0 &&
+           (uint64_t)event->value >> TIME_BITS == 0;
 }
 
 static int by_time_then_cpu(const void *left, const void *right)

@@ -5,7 +5,8 @@
 #include "store/db.h"
 #include "store/vocabulary.h"
 
-void chunk_append(GByteArray *chunk, const struct event *event);
+// Times are cut to between 0 and about nine years.
+void chunk_append(GByteArray *chunk, const struct event *given);
 
 // Calls `handle` for every event in `raw`'s chunks, by time, then CPU, then order of collection.
 // It holds only the events that a later chunk might precede.

@@ -24,6 +24,8 @@ enum span_flag {
     SPAN_INPUT = 1 << 11,   // begins with a message that the path should follow
     SPAN_IDLE = 1 << 12,
     SPAN_TASK = 1 << 13,
+    SPAN_MET_GAP = 1 << 14,    // why no end was seen; it may well have had one
+    SPAN_WOKE_EARLY = 1 << 15, // the wakeup came before the actor had stopped
 };
 
 enum message_flag {

@@ -147,7 +147,8 @@ SELECT * FROM (
     SELECT (SELECT b.serial * 3 + 2 FROM _spans b
             WHERE b.actor_id = s.behind1 AND b.start_ns < s.start_ns + s.wait_ns + s.ready_ns
               AND b.start_ns + b.wait_ns + b.ready_ns < s.start_ns + s.wait_ns + s.ready_ns
-              AND b.run_ns > 0
+              AND b.start_ns + b.wait_ns + b.ready_ns + b.run_ns > s.start_ns + s.wait_ns
+              AND b.run_ns > 0 AND (s.flags & 256 OR ifnull(b.cpu, s.cpu) = s.cpu)
             ORDER BY b.start_ns DESC LIMIT 1) AS source,
            s.serial * 3 + 2, 'queued_behind', 0, s.start_ns + s.wait_ns + s.ready_ns
     FROM _spans s WHERE s.behind1 NOT NULL AND s.run_ns > 0

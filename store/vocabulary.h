@@ -68,6 +68,7 @@ enum event_kind {
     EVENT_SUSPEND,
     // `actor` may run. context. other, stack: the waker's. cause, resource: what the wait turned
     // out to be on, if more is known now. value: when its timer was due.
+    // With SOFTIRQ and FOR_ROOM, `other` must be the reader that made the room, or nobody.
     EVENT_WAKE,
     // The timer that `actor` waits for, or is about to, is due at `value`.
     EVENT_DUE,

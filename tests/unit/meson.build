@@ -1,0 +1,34 @@
+cmocka = dependency('cmocka', include_type: 'system')
+test_support = static_library(
+  'test_support',
+  ['fixture.c', 'invariants.c'],
+  dependencies: [causal, cmocka],
+)
+
+unit_tests = {
+  'chunk': [],
+  'guarded_sql': [],
+  'nonsense': [],
+  'scenarios': ['script.c'],
+  'simulated': ['simulator.c', 'simulator_programs.c'],
+  'units': [],
+}
+foreach name, sources : unit_tests
+  test(
+    name,
+    executable(
+      'test_' + name,
+      ['test_@0@.c'.format(name), sources],
+      link_with: test_support,
+      dependencies: [causal, cmocka],
+    ),
+    env: {
+      'G_DEBUG': 'fatal-criticals',
+      'G_SLICE': 'always-malloc',
+      'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
+      'WHYWAIT_SCENARIOS': meson.current_source_dir() / '..' / 'scenarios',
+    },
+    suite: 'unit',
+    timeout: 300,
+  )
+endforeach

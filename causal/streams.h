@@ -1,0 +1,35 @@
+// The bytes in flight on each channel. For streams.c and messages.c.
+#pragma once
+
+#include "causal/live.h"
+
+struct send {
+    struct origin origin;  // nobody, for bytes that arrived from outside the capture
+    struct origin resumed; // the sender, if it was still writing when the latest part arrived
+    int64_t arrived;       // -1 until seen
+    uint32_t channel;
+    uint32_t position, bytes, taken;
+    uint32_t flags; // the event's
+    uint8_t cause;
+    bool returned;  // the call is over
+    bool stalled;   // the call has had to wait for room
+    bool delivered; // it has woken a reader
+};
+
+struct channel {
+    GQueue sends;         // unread, oldest first; reference-counted
+    struct send *closing; // the last close that reads have gone past
+    bool counted_from_empty;
+    struct origin last_read;
+    struct reading request; // the read that the next reply answers
+    int64_t read_after_any; // when the last reader's wait for any of several things had ended
+};
+
+struct match {
+    struct send send; // as it was before this read
+    bool found, inferred;
+};
+
+struct channel *channel_of(struct live *live, uint32_t resource);
+// Finds the write of a read's last byte, and forgets what has now been read.
+struct match match_read(struct channel *channel, const struct event *event);
