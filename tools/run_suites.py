@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import json
 import os
 import re
 import shutil
@@ -87,10 +88,14 @@ def pytest(folder: str, report: Path) -> list[Word]:
 
 
 def run_unit(tally: Tally, build: Path, env: dict[str, str]) -> None:
-    report = built(build) / "meson-logs/testlog.junit.xml"
-    report.unlink(missing_ok=True)
-    status = run("meson", "test", "-C", build, "--no-rebuild", "--print-errorlogs", env=env)
-    tally.add_report(report, status)
+    log = built(build) / "meson-logs/testlog.json"
+    log.unlink(missing_ok=True)
+    meson_test: list[Word] = ["meson", "test", "-C", build, "--no-rebuild", "--print-errorlogs"]
+    status = run(*meson_test, env=env | {"CMOCKA_MESSAGE_OUTPUT": "TAP"})
+    for program in map(json.loads, log.read_text().splitlines() if log.exists() else []):
+        tally.add_tap(program["name"], program["stdout"], program["returncode"])
+    if status and not tally.failed:
+        tally.failed.append(f"meson test gave exit status {status}")
 
 
 def run_pytest(

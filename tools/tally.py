@@ -1,5 +1,6 @@
 """Counts the results of a suite, so that a crash or an empty run never looks like a pass."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -33,10 +34,28 @@ class Tally:
                 self.skipped.append(name)
             else:
                 self.check(name, not broken)
+        self._check_ending("the runner", len(cases), status, failures_before)
+
+    def add_tap(self, program: str, output: str, status: int) -> None:
+        """Adds the cases in a program's TAP output, which may hold several plans."""
+        failures_before = len(self.failed)
+        cases = re.findall(r"^(ok|not ok) \d+ (?:- )?(.*)", output, re.MULTILINE)
+        for verdict, name in cases:
+            if "# SKIP" in name:
+                self.skipped.append(f"{program} {name}")
+            else:
+                self.check(f"{program} {name}", verdict == "ok")
+        planned = sum(map(int, re.findall(r"^1\.\.(\d+)", output, re.MULTILINE)))
+        if len(cases) < planned:
+            self.failed.append(f"{program} stopped after {len(cases)} of {planned} tests")
+        else:
+            self._check_ending(program, len(cases), status, failures_before)
+
+    def _check_ending(self, runner: str, cases: int, status: int, failures_before: int) -> None:
         if not cases:
-            self.failed.append("ran no tests")
+            self.failed.append(f"{runner} ran no tests (exit status {status})")
         elif status and len(self.failed) == failures_before:
-            self.failed.append(f"exit status {status}, though no test failed")
+            self.failed.append(f"{runner} gave exit status {status}, though no test failed")
 
     def close(self, skips_fail: bool) -> None:
         if not (self.passed or self.failed or self.skipped):

@@ -45,3 +45,19 @@ def test_a_suite_that_checked_nothing_fails():
     tally = Tally()
     tally.close(skips_fail=False)
     assert tally.failed == ["ran no tests"]
+
+
+@pytest.mark.parametrize(
+    ("output", "status", "expected"),
+    [
+        ("1..1\nok 1 - a\n# ok - group\n1..1\nok 1 - b\n", 0, Tally(2)),
+        ("1..2\nnot ok 1 - a\nnot ok 2 # SKIP b\n", 1, Tally(0, ["p a"], ["p # SKIP b"])),
+        ("1..3\nok 1 - a\n", 0, Tally(1, ["p stopped after 1 of 3 tests"])),
+        ("1..1\nok 1 - a\n", 99, Tally(1, ["p gave exit status 99, though no test failed"])),
+        ("", 0, Tally(0, ["p ran no tests (exit status 0)"])),
+    ],
+)
+def test_tap_output(output, status, expected):
+    tally = Tally()
+    tally.add_tap("p", output, status)
+    assert tally == expected
