@@ -17,6 +17,8 @@ def run(*command: Word, env: Mapping[str, str] | None = None, as_root: bool = Fa
         # With SUDO_UID set, whywait would run workloads as a user who cannot reach root's files.
         forget_user = ["-u", "SUDO_UID", "-u", "SUDO_GID", "-u", "SUDO_USER"]
         kept = [f"{name}={os.environ[name]}" for name in ("PATH", "CI") if name in os.environ]
+        # sudo changes HOME, under which rustup's rustc looks for its toolchain.
+        kept.append(f"RUSTUP_HOME={os.environ.get('RUSTUP_HOME', Path.home() / '.rustup')}")
         launcher = ["env", *forget_user, *kept, "PYTHONDONTWRITEBYTECODE=1", *settings]
         if os.geteuid():
             launcher.insert(0, "sudo")

@@ -18,16 +18,23 @@ def spelled(value: object) -> str:
     return (",".join(value) or "none") if isinstance(value, list) else str(value).lower()
 
 
+def setup(*arguments: str) -> int:
+    result = subprocess.run(["meson", "setup", *arguments], stdout=subprocess.PIPE, text=True)
+    if result.returncode:
+        print(result.stdout, end="")
+    return result.returncode
+
+
 def main(folder: str, *settings: str) -> int:
     wanted = DEFAULTS | dict(setting.split("=", 1) for setting in settings)
     flags = [f"-D{name}={value}" for name, value in wanted.items()]
     if not Path(folder, "build.ninja").exists():
-        return subprocess.call(["meson", "setup", folder, *flags])
+        return setup(folder, *flags)
     options = json.loads(Path(folder, "meson-info/intro-buildoptions.json").read_text())
     current = {option["name"]: spelled(option["value"]) for option in options}
     if wanted.items() <= current.items():
         return 0
-    return subprocess.call(["meson", "setup", "--reconfigure", folder, *flags])
+    return setup("--reconfigure", folder, *flags)
 
 
 if __name__ == "__main__":

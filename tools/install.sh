@@ -6,7 +6,7 @@
 build_packages=(
     gcc libc6-dev clang meson=meson ninja-build=ninja pkgconf=pkg-config python3 nodejs=node npm=npm
     libbpf-dev libcjson-dev libdw-dev libelf-dev libglib2.0-dev libiberty-dev libmicrohttpd-dev
-    libsqlite3-dev zlib1g-dev
+    libsqlite3-dev zlib1g-dev ca-certificates
 )
 perf_package='linux-perf|linux-tools-generic'
 # gcc brings the ASan and UBSan runtimes. Formatting and findings change between LLVM versions, so
@@ -100,8 +100,8 @@ install_python_tools() {
 
 install_web_packages() {
     local stamp=web/node_modules/.installed-lock.json
-    if [[ -e web/package-lock.json ]] && ! cmp -s web/package-lock.json $stamp; then
-        say "installing the viewer's packages into web/node_modules"
+    if ! cmp -s web/package-lock.json $stamp; then
+        say "installing the viewer's test tools into web/node_modules"
         npm --prefix web ci --include=dev --loglevel=error >&2
         cp web/package-lock.json $stamp
     fi
@@ -111,4 +111,5 @@ install_test_tools() {
     install_build_packages "${test_packages[@]}"
     prefer_real_perf
     install_python_tools
+    install_web_packages
 }

@@ -177,7 +177,7 @@ def suite_live_sanitized(tally: Tally, report: Path) -> None:
     if bpf_refusal():
         # Sanitizers under emulation are too slow for the whole suite.
         options = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": SANITIZER_OPTIONS}
-        run_in_guest(tally, report, build | options, "-k", "demo")
+        run_in_guest(tally, report, build | options, "-k", "test_paths")
         return
     with sanitizer_watch(tally) as env:
         run_pytest(tally, "tests/live", report, build | env, as_root=True)
