@@ -152,6 +152,8 @@ static __always_inline void after_mmap(struct task_struct *task, struct pt_regs 
     __u64 key = executable ? code_file_key(file, &is_new) : file_key(file);
     struct mapping_record *record =
         reserve(sizeof(*record), RECORD_MAPPING, bpf_ktime_get_ns(), (__u64)task);
+    if (executable && (!record || !is_described(key)))
+        announce_again(task);
     if (!record)
         return;
     record->head.flags = executable ? MAPPING_EXECUTABLE : 0;

@@ -169,6 +169,12 @@ static __always_inline __u64 modified_ns(struct inode *inode)
     return BPF_CORE_READ(oldest, i_mtime.tv_sec) * second + BPF_CORE_READ(oldest, i_mtime.tv_nsec);
 }
 
+static __always_inline bool is_described(__u64 key)
+{
+    __u64 *seen = element(&seen_files, key % SEEN_FILES);
+    return !key || (seen && *seen == key);
+}
+
 // Sends the description unless the collector has it. Returns whether it was new.
 __noinline int announce_file(__u64 file_address, struct open_file *file)
 {
@@ -221,12 +227,16 @@ __noinline int identify_file(__u64 file_address, struct open_file *file)
     __u32 format = BPF_CORE_READ(inode, i_mode) & S_IFMT;
     file->object = (__u64)BPF_CORE_READ(opened, private_data);
     file->peer = 0;
+    __u64 filesystem =
+        format == S_IFIFO || format == S_IFSOCK ? 0 : BPF_CORE_READ(inode, i_sb, s_magic);
     file->key = hash_mix(hash_mix(1, (__u64)inode), BPF_CORE_READ(inode, i_ino));
     if (format == S_IFIFO) {
         file->type = FILE_PIPE;
     } else if (format == S_IFSOCK) {
         identify_socket(file, (struct socket *)file->object);
-    } else if (BPF_CORE_READ(inode, i_sb, s_magic) == ANON_INODE_FS_MAGIC) {
+    } else if (filesystem == PID_FS_MAGIC) {
+        file->type = FILE_PIDFD;
+    } else if (filesystem == ANON_INODE_FS_MAGIC) {
         __u64 name = 0;
         bpf_probe_read_kernel(&name, sizeof(name),
                               BPF_CORE_READ(opened, f_path.dentry, d_name.name));

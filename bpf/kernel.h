@@ -23,6 +23,7 @@ enum { TASK_UNINTERRUPTIBLE = 2, TASK_STOPPED = 4, TASK_TRACED = 8, TASK_DEAD = 
 enum { PF_EXITING = 4, PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000, CLONE_THREAD = 0x10000 };
 enum { S_IFMT = 0170000, S_IFSOCK = 0140000, S_IFREG = 0100000, S_IFBLK = 060000 };
 enum { S_IFDIR = 040000, S_IFCHR = 020000, S_IFIFO = 010000, ANON_INODE_FS_MAGIC = 0x09041934 };
+enum { PID_FS_MAGIC = 0x50494446 };
 enum { AF_UNIX = 1, AF_INET = 2, AF_INET6 = 10, SOCK_STREAM = 1, IPPROTO_TCP = 6, MSG_PEEK = 2 };
 enum { TCP_FIN_WAIT1 = 4, TCP_LAST_ACK = 9, TCP_LISTEN = 10 };
 enum { PROT_EXEC = 4, MAP_ANONYMOUS = 0x20, POLLIN = 1, POLLOUT = 4, EINPROGRESS = 115 };
@@ -233,7 +234,7 @@ struct task_struct {
     unsigned in_iowait : 1;
     struct mm_struct *mm;
     int pid, tgid;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     __u64 start_time, self_exec_id;
     char comm[16];

@@ -49,8 +49,10 @@ int BPF_PROG(on_exec, struct task_struct *task)
     bool is_new = false;
     __u64 executable = code_file_key((__u64)BPF_CORE_READ(mm, exe_file), &is_new);
     struct exec_record *record = reserve(sizeof(*record), RECORD_EXEC, ts, (__u64)task);
-    if (!record)
+    if (!record) {
+        announce_again(task);
         return 0;
+    }
     describe_thread(&record->who, task, MARK_TRACED);
     record->executable = executable;
     bpf_core_read(record->auxv, sizeof(record->auxv), &mm->saved_auxv);
@@ -84,7 +86,12 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
-    if (mark_if_traced(task->pid))
-        emit_transfer(RECORD_EXIT, bpf_ktime_get_ns(), (__u64)task, 0, 0, task->exit_code, 0);
+    if (!mark_if_traced(task->pid))
+        return 0;
+    struct task_struct *parent = BPF_CORE_READ(task, real_parent);
+    struct upid *number = number_at_level(BPF_CORE_READ(task, group_leader, thread_pid),
+                                          BPF_CORE_READ(parent, thread_pid, level));
+    emit_transfer(RECORD_EXIT, bpf_ktime_get_ns(), (__u64)task, process_id(parent),
+                  BPF_CORE_READ(number, nr), task->exit_code, 0);
     return 0;
 }

@@ -219,6 +219,7 @@ enum file_type {
     FILE_PIPE,
     FILE_EVENTFD,
     FILE_ANONYMOUS,
+    FILE_PIDFD,
     FILE_UNIX,
     FILE_TCP,
     FILE_SOCKET,
@@ -266,7 +267,9 @@ enum {
     TRANSFER_WRITABLE = 32,
 };
 
-// SEND, SENT, ARRIVE, CONSUME and POLLED; also REAP and EXIT, with a pid or status in `bytes`.
+// SEND, SENT, ARRIVE, CONSUME and POLLED. REAP has a pid in `bytes`. EXIT has the status in
+// `bytes`, the parent's pid in `key`, and in `position` the pid that the parent knows the process
+// by.
 struct transfer_record {
     struct record head;
     __u64 key;

@@ -36,14 +36,19 @@ static __always_inline __u64 address_of(const void *pointer)
     return address;
 }
 
+static __always_inline struct upid *number_at_level(struct pid *pid, __u32 level)
+{
+    return (void *)pid + bpf_core_field_offset(pid->numbers) +
+           level * bpf_core_type_size(struct upid);
+}
+
 // A pid as the recorder's namespace numbers it, or 0 if it is not visible there.
 __noinline int visible_pid(__u64 pid_address)
 {
     struct pid *pid = (struct pid *)pid_address;
     __u32 level = BPF_CORE_READ(pid, level);
-    struct upid *numbers = (void *)pid + bpf_core_field_offset(pid->numbers);
     for (__u32 i = 0; pid && i <= level && i < MAX_PID_LEVELS; i++) {
-        struct upid *number = (void *)numbers + i * bpf_core_type_size(struct upid);
+        struct upid *number = number_at_level(pid, i);
         if (BPF_CORE_READ(number, ns, ns.inum) == settings.namespace_inode)
             return BPF_CORE_READ(number, nr);
     }
@@ -89,6 +94,14 @@ static __always_inline void announce(struct task_struct *task, __u8 *mark, __u64
     describe_thread(record, task, *mark);
     submit(record);
     *mark |= MARK_ANNOUNCED;
+}
+
+// A record about its process's code was lost. Announcing it again has the collector look afresh.
+static __always_inline void announce_again(struct task_struct *task)
+{
+    __u8 *mark = mark_of_tid(task->pid);
+    if (mark)
+        *mark &= ~MARK_ANNOUNCED;
 }
 
 __noinline int is_in_scope(__u64 task_address)

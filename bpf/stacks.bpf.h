@@ -63,11 +63,19 @@ static __always_inline __u64 pages_in_use(struct task_struct *task, __u64 sp)
     return depth / STACK_PAGE + 1;
 }
 
+static __always_inline bool skip_stack(void)
+{
+    struct losses *lost = element(&losses, bpf_get_smp_processor_id());
+    if (lost)
+        lost->stacks++;
+    return false;
+}
+
 #define RESERVE_STACK(capacity)                                                          \
     if (pages <= (capacity) || (capacity) == MAX_STACK_PAGES) {                          \
         record = bpf_ringbuf_reserve(&ring, sizeof(*record) + (capacity)*STACK_PAGE, 0); \
         if (!record)                                                                     \
-            return false;                                                                \
+            return skip_stack();                                                         \
         __u64 page = 0;                                                                  \
         /* Page by page, because an untouched one in the middle fails the read. */       \
         for (; page < (capacity) && page < pages; page++)                                \
@@ -84,12 +92,8 @@ __noinline int copy_stack(int type, int flags, __u32 ticket)
     struct task_struct *task = bpf_get_current_task_btf();
     struct pt_regs *regs = user_registers(task);
     __u64 backlog = ring_backlog();
-    if (backlog > settings.ring_bytes / (type == RECORD_SAMPLE ? 4 : 2)) {
-        struct losses *lost = element(&losses, bpf_get_smp_processor_id());
-        if (lost)
-            lost->stacks++;
-        return false;
-    }
+    if (backlog > settings.ring_bytes / (type == RECORD_SAMPLE ? 4 : 2))
+        return skip_stack();
     __u64 base = regs->sp - regs->sp % STACK_PAGE, pages = pages_in_use(task, regs->sp);
     struct stack_record *record;
     RESERVE_STACK(1)

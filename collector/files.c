@@ -197,6 +197,10 @@ static void describe_file(struct files *files, struct open_file *file,
         file->name = path[0] && path[1] ? g_strconcat("fifo ", path, NULL)
                                         : g_strdup_printf("pipe:[%llu]", record->identity.inode);
         break;
+    case FILE_PIDFD:
+        file->name = g_strdup("pidfd");
+        file->cause = CAUSE_JOIN;
+        break;
     case FILE_EVENTFD:
     case FILE_ANONYMOUS:
         file->name = g_strdup(g_strstrip(g_strdelimit(path, "[]/", ' ')));

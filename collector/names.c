@@ -69,8 +69,8 @@ bool is_library_frame(const char *module_path, const char *function, const char 
 enum cause futex_purpose(const char *function)
 {
     if (contains_any(function,
-                     LIST("lll_lock_wait", "pthread_mutex_", "pthread_rwlock_", "mtx_lock",
-                          "::lock_contended", "::read_contended", "::write_contended",
+                     LIST("lll_lock_wait", "pthread_mutex_", "pthread_rwlock_", "pthread_once",
+                          "mtx_lock", "::lock_contended", "::read_contended", "::write_contended",
                           "RawMutex::", "RawRwLock::", "__cxa_guard_acquire")))
         return CAUSE_LOCK;
     if (contains_any(function,

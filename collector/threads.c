@@ -54,7 +54,6 @@ static struct process *new_process(struct translator *translator,
 {
     struct process *process = g_rc_box_new0(struct process);
     process->pid = record->pid;
-    process->parent_pid = parent ? parent->pid : 0;
     process->space =
         address_space_new(record->image, (int)record->pid, parent ? parent->space : NULL);
     id_map_put(translator->processes, record->pid, process);
@@ -113,22 +112,40 @@ static char *command_line(const char *arguments, size_t size)
     return g_string_free(line, false);
 }
 
+// A thread is announced again when its exec or a mapping has been lost.
+static void catch_up(struct translator *translator, struct thread *thread,
+                     const struct thread_record *record)
+{
+    struct process *process = thread->process;
+    if (process->space->image != record->image) {
+        address_space_release(process->space);
+        process->space = address_space_new(record->image, (int)process->pid, NULL);
+    }
+    address_space_read(process->space, &translator->modules);
+    if (strncmp(thread->name, record->name, sizeof(record->name)) != 0)
+        on_rename_record(translator, record);
+}
+
 void on_thread_record(struct translator *translator, const struct thread_record *record)
 {
     if (!(record->head.flags & THREAD_TRACED)) {
         new_thread(translator, record, NULL, 0);
         return;
     }
-    const struct thread *known = traced_thread(translator, record->head.thread);
     // An interrupt can announce the command between its adoption and its exec record.
-    if (translator->launching || (known && known->pid == record->pid))
+    if (translator->launching)
         return;
+    struct thread *thread = traced_thread(translator, record->head.thread);
     struct process *process = id_map_get(translator->processes, record->pid);
-    if (!process || process->space->image != record->image) {
-        process = new_process(translator, record, NULL);
-        address_space_read(process->space, &translator->modules);
+    if (thread && thread->pid == record->pid && thread->tid == record->tid) {
+        catch_up(translator, thread, record);
+    } else {
+        if (!process || process->space->image != record->image) {
+            process = new_process(translator, record, NULL);
+            address_space_read(process->space, &translator->modules);
+        }
+        thread = new_thread(translator, record, process, 0);
     }
-    struct thread *thread = new_thread(translator, record, process, 0);
     g_autoptr(GString) arguments =
         thread->pid == thread->tid
             ? read_and_close(broker_open_process(translator->modules.broker, (int)thread->pid,
@@ -290,7 +307,7 @@ void on_exit_record(struct translator *translator, const struct transfer_record 
     if (--process->threads)
         return;
     set_ending_actor(translator, process, thread->actor);
-    id_map_put_number(translator->unreaped, id_pair(process->parent_pid, process->pid),
+    id_map_put_number(translator->unreaped, id_pair(record->key, record->position),
                       process->ending_actor);
     if (id_map_get(translator->processes, process->pid) == process)
         id_map_remove(translator->processes, process->pid);

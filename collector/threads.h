@@ -8,7 +8,7 @@
 
 // Reference-counted by its threads.
 struct process {
-    uint32_t pid, parent_pid;
+    uint32_t pid;
     struct address_space *space;
     char name[17]; // its main thread's
     uint32_t main_actor;
@@ -61,7 +61,7 @@ struct translator {
     size_t live_threads, launched_threads;
     GHashTable *threads;   // the kernel side's key -> struct thread
     GHashTable *processes; // pid -> struct process, while it has threads
-    GHashTable *unreaped;  // (parent pid, pid) -> the actor that ended that process
+    GHashTable *unreaped;  // (parent, its pid for the child) -> the actor that ended that process
     GHashTable *copies;    // ticket -> stack
     uint32_t calls[MAX_SYSCALLS];
 };

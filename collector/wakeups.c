@@ -7,7 +7,8 @@
 static void explain_ready_file(struct translator *translator, struct open_file *file, bool writable,
                                struct event *event)
 {
-    event->cause = file->cause;
+    // Storage is always ready, so a regular file that can be awaited is the kernel's own.
+    event->cause = file->type == FILE_REGULAR ? CAUSE_EVENT : file->cause;
     event->resource = files_resource(translator->files, file, writable);
     event->flags |= writable ? EVENT_FOR_ROOM : 0;
 }

@@ -19,13 +19,13 @@ CLOSE_FINISH = {
 }
 
 
-def build(folder, name, jobs, *flags):
+def build(folder, name, jobs, *flags, within=()):
     rules = [
         f"{job}: {' '.join(needs)}\n\t@{WORKLOADS / 'job'} {job} {ms}\n"
         for job, (ms, *needs) in jobs.items()
     ]
     (folder / name).write_text("".join(rules))
-    return record(folder / f"{name}.db", "make", "-f", name, *flags, "link")
+    return record(folder / f"{name}.db", *within, "make", "-f", name, *flags, "link")
 
 
 def jobs_on_path(trace, jobs):
@@ -57,6 +57,15 @@ def test_of_jobs_that_end_together_the_last_is_on_the_path(folder):
     )
     (part,) = parts
     assert trace.actor(part).end_ns > max(sleep.end_ns for sleep in sleeps)
+
+
+def test_jobs_are_reaped_in_a_pid_namespace_too(folder):
+    trace = build(folder, "contained", CLOSE_FINISH, "-j8", within=["unshare", "--pid", "--fork"])
+    reaped = trace.column(
+        """SELECT DISTINCT name FROM events JOIN actors ON id = other_id
+           WHERE events.kind = 'consume' AND detail IS NULL"""
+    )
+    assert sorted(reaped) == sorted([*CLOSE_FINISH, "make"])
 
 
 def test_with_too_few_slots_the_path_goes_through_the_job_that_freed_one(folder):

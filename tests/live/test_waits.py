@@ -20,6 +20,7 @@ ON_THREADS = {
     "bare_futex": ("futex", "bare_word", "thread"),
     "join": ("join", r"joined \(tid \d+\)", "thread"),
     "child": ("join", r"reaped \(pid \d+\)", "thread"),
+    "pidfd": ("join", r"pidfd|watched \(pid \d+\)", "thread"),
     "sigwait": ("signal", "SIGUSR1", "thread"),
     "interrupted": ("signal", "SIGUSR1", "thread"),
     "flock": ("lock", "/.*/locked", "thread"),
@@ -43,7 +44,7 @@ ON_DESCRIPTORS = {
     "select_unix": ("socket", "unix select_unix.sock", "thread"),
     "io_uring": ("io_uring", PIPE, "thread"),
 }
-ENDED_BY = {"join": "joined", "child": "reaped"}
+ENDED_BY = {"join": "joined", "child": "reaped", "pidfd": "watched"}
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 // Each way to wait for another thread or process, without a descriptor to read.
 #include <linux/futex.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/syscall.h>
@@ -101,14 +102,33 @@ static void join(void)
     pthread_join(joined, NULL);
 }
 
+static void *idle(void *unused)
+{
+    name_thread("bystander");
+    pause();
+    return unused;
+}
+
+// The other thread is the last to die, and so is the one that tells the parent.
+static void be_child(void)
+{
+    start_thread(idle, NULL);
+    pass_gate();
+}
+
 static void start_child(void)
 {
-    child = start_process("reaped", pass_gate);
+    child = start_process(strcmp(scene->name, "child") == 0 ? "reaped" : "watched", be_child);
 }
 
 static void reap(void)
 {
     CHECK(waitpid(child, NULL, 0) == child);
+}
+
+static void await_pidfd(void)
+{
+    CHECK(poll(&(struct pollfd){(int)syscall(SYS_pidfd_open, child, 0), POLLIN, 0}, 1, -1) == 1);
 }
 
 static void await_signal(void)
@@ -162,6 +182,7 @@ int main(void)
         {"bare_futex", NULL, await_word, set_word},
         {"join", start_joined, join, open_gate},
         {"child", start_child, reap, open_gate},
+        {"pidfd", start_child, await_pidfd, open_gate},
         {"sigwait", NULL, await_signal, send_signal},
         {"interrupted", NULL, sleep_until_interrupted, send_signal},
         {"flock", lock_file, lock_file_again, unlock_file},
