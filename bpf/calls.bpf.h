@@ -4,9 +4,10 @@
 #pragma once
 
 #include "files.bpf.h"
+#include "polls.bpf.h"
 #include "stacks.bpf.h"
 
-enum { CONNECT_SLOTS = 4096, MAX_POLLED = 256, POLL_BATCH = 16, SELECT_WORDS = 16 };
+enum { CONNECT_SLOTS = 4096 };
 enum { SIGINFO_PID_OFFSET = 16 };
 
 struct connect_start {
@@ -81,53 +82,6 @@ int BPF_PROG(on_call, struct pt_regs *regs)
         emit_transfer(RECORD_EXIT_GROUP, bpf_ktime_get_ns(), (__u64)task, 0, 0, 0, 0);
     }
     return 0;
-}
-
-static __always_inline void emit_polled(struct task_struct *task, __u32 descriptor, bool writable)
-{
-    __u64 key = file_key(file_at(task, descriptor));
-    if (key)
-        emit_transfer(RECORD_POLLED, bpf_ktime_get_ns(), (__u64)task, key, 0, 0,
-                      writable ? TRANSFER_WRITABLE : 0);
-}
-
-// The first pollfd with any result, as one word; 0 if none.
-__noinline __u64 first_polled(__u64 array, __u64 count)
-{
-    for (__u64 i = 0; i < MAX_POLLED && i < count; i++) {
-        __u64 entry = 0;
-        bpf_probe_read_user(&entry, sizeof(entry), (void *)(array + i * sizeof(entry)));
-        if (entry >> 48)
-            return entry;
-    }
-    return 0;
-}
-
-// The lowest descriptor in an fd_set, or -1.
-__noinline int first_selected(__u64 set, __u64 count)
-{
-    for (__u64 i = 0; set && i < SELECT_WORDS && i * 64 < count; i++) {
-        __u64 word = 0;
-        bpf_probe_read_user(&word, sizeof(word), (void *)(set + i * sizeof(word)));
-        if (word)
-            return (int)(i * 64) + __builtin_popcountll((word & -word) - 1);
-    }
-    return -1;
-}
-
-static __always_inline void after_poll(struct task_struct *task, struct pt_regs *regs,
-                                       enum call_class class)
-{
-    if (class == CALL_POLL) {
-        __u64 entry = first_polled(CALL_ARG0(regs), CALL_ARG1(regs));
-        if (entry)
-            emit_polled(task, entry, (entry >> 48 & (POLLIN | POLLOUT)) == POLLOUT);
-        return;
-    }
-    int readable = first_selected(CALL_ARG1(regs), CALL_ARG0(regs));
-    int ready = readable >= 0 ? readable : first_selected(CALL_ARG2(regs), CALL_ARG0(regs));
-    if (ready >= 0)
-        emit_polled(task, ready, readable < 0);
 }
 
 static __always_inline void after_read(struct task_struct *task, struct pt_regs *regs,
@@ -206,8 +160,10 @@ int BPF_PROG(on_return, struct pt_regs *regs, long result)
         after_read(task, regs, class, result);
     else if (class == CALL_ACCEPT)
         emit_on_channel(RECORD_CONSUME, 0, file_at(task, result), 0, TRANSFER_OPENING);
-    else if ((class == CALL_POLL || class == CALL_SELECT) && slept && result)
-        after_poll(task, regs, class);
+    else if (class == CALL_POLL && slept && result)
+        after_poll(regs, result);
+    else if (class == CALL_SELECT && slept && result)
+        after_select(regs, result);
     else if (class == CALL_MMAP)
         after_mmap(task, regs, result);
     else if (class == CALL_WAIT4 || class == CALL_WAITID)

@@ -265,6 +265,7 @@ enum {
     TRANSFER_UNKNOWN_LENGTH = 8,
     TRANSFER_BY_CHANNEL = 16, // `key` is a channel key, not a file key
     TRANSFER_WRITABLE = 32,
+    TRANSFER_ALSO_READY = 64, // not the first of the descriptors that a poll found ready
 };
 
 // SEND, SENT, ARRIVE, CONSUME and POLLED. REAP has a pid in `bytes`. EXIT has the status in

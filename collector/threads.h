@@ -30,9 +30,10 @@ struct wait {
 struct wakeup {
     struct wake_record record;
     struct event event;
-    uint32_t ended;  // if the waker is exiting, a resource that names it or its process
-    uint32_t ender;  // the actor that ended the waker's process
-    bool by_sibling; // the waker is in the same process
+    uint32_t channel; // the resource that the waker was reading or writing
+    uint32_t ended;   // if the waker is exiting, a resource that names it or its process
+    uint32_t ender;   // the actor that ended the waker's process
+    bool by_sibling;  // the waker is in the same process
 };
 
 struct thread {
@@ -44,6 +45,8 @@ struct thread {
     struct wait wait; // its cause is CAUSE_NONE unless the thread is blocked
     // A wakeup can overtake the switch that says what the wait is on. Its actor is 0 for none.
     struct wakeup early_wakeup;
+    uint32_t sending_to, woken_through; // resources: of its last send, and of its last waker's
+    bool poll_is_explained;
     uint32_t new_child; // forked since it last stopped
     uint32_t thread_resource, process_resource;
     // From the records that come just before a switch.

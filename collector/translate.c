@@ -115,7 +115,7 @@ static void on_stack_record(struct translator *translator, const struct stack_re
 static void on_transfer_record(struct translator *translator, const struct transfer_record *record,
                                enum event_kind kind)
 {
-    const struct thread *thread = traced_thread(translator, record->head.thread);
+    struct thread *thread = traced_thread(translator, record->head.thread);
     if (!thread && kind != EVENT_ARRIVE)
         return;
     uint8_t flags = record->head.flags;
@@ -129,6 +129,8 @@ static void on_transfer_record(struct translator *translator, const struct trans
     if ((flags & TRANSFER_BY_CHANNEL ? files_route_tcp : files_route)(translator->files,
                                                                       record->key, &event))
         writer_event(translator->writer, &event);
+    if (kind == EVENT_SEND)
+        thread->sending_to = event.resource;
 }
 
 static void on_wait_detail(struct translator *translator, const struct record *record)

@@ -128,6 +128,8 @@ static void explain_wait(struct translator *translator, struct thread *thread,
         event->cause = CAUSE_DISK;
     if (reason->flags & WAIT_KERNEL_STACK)
         event->stack = stacks_add_kernel(translator->stacks, event->stack, thread->kernel_stack);
+    thread->poll_is_explained = false;
+    thread->woken_through = 0;
     thread->wait = (struct wait){event->cause, event->flags, file_type, event->resource};
 }
 

@@ -52,14 +52,17 @@ static void explain_exit(const struct wait *wait, const struct wakeup *wakeup, s
 
 // A thread that uses a TCP socket also delivers whatever other packets have queued up. It is the
 // cause only if it is at the other end of the very channel that was awaited.
-static void check_tcp_waker(struct translator *translator, const struct wait *wait,
-                            const struct wake_record *record, struct event *event)
+static void check_tcp_waker(const struct wait *wait, const struct wakeup *wakeup,
+                            struct event *event)
 {
+    const struct wake_record *record = &wakeup->record;
     bool for_room = (event->flags | wait->flags) & EVENT_FOR_ROOM;
     uint32_t awaited = event->resource ?: wait->resource;
-    uint32_t used = files_channel_resource(translator->files, record->waker_channel);
+    // What a poll awaited is not known yet. The reconstructor matches its sender by position.
+    bool matches =
+        wakeup->channel && (awaited ? wakeup->channel == awaited : wait->cause == CAUSE_POLL);
     bool reading = record->head.flags & WAKER_READING;
-    if (used && used == awaited && for_room == reading && record->context == WAKE_SOFTIRQ) {
+    if (matches && for_room == reading && record->context == WAKE_SOFTIRQ) {
         event->flags |= for_room ? EVENT_FOR_ROOM : 0;
         return;
     }
@@ -67,7 +70,7 @@ static void check_tcp_waker(struct translator *translator, const struct wait *wa
     event->flags &= ~EVENT_BY_SEND;
 }
 
-static void deliver(struct translator *translator, const struct thread *woken,
+static void deliver(struct translator *translator, struct thread *woken,
                     const struct wakeup *wakeup)
 {
     const struct wait *wait = &woken->wait;
@@ -78,8 +81,7 @@ static void deliver(struct translator *translator, const struct thread *woken,
     bool in_transfer = flags & (WAKER_SENDING | WAKER_READING);
     bool by_reader = flags & WAKER_READING &&
                      (!record->waker_channel ||
-                      (ready && files_channel_resource(translator->files, record->waker_channel) ==
-                                    files_resource(translator->files, ready, true)));
+                      (ready && wakeup->channel == files_resource(translator->files, ready, true)));
     if (ready && wait->cause == CAUSE_IO_URING)
         event.resource = files_resource(translator->files, ready, false);
     else if (ready)
@@ -89,7 +91,8 @@ static void deliver(struct translator *translator, const struct thread *woken,
 
     if ((record->waker_channel && record->context == WAKE_SOFTIRQ) ||
         (in_transfer && (ready ? ready->type : wait->file_type) == FILE_TCP))
-        check_tcp_waker(translator, wait, record, &event);
+        check_tcp_waker(wait, wakeup, &event);
+    woken->woken_through = wakeup->channel;
     if (wakeup->ended)
         explain_exit(wait, wakeup, &event);
     if (wait->cause == CAUSE_SPAWN && event.other != woken->new_child)
@@ -143,6 +146,10 @@ void on_wake_record(struct translator *translator, const struct wake_record *rec
     event->other = waker && waker->role != ROLE_RECORDER ? waker->actor : 0;
     event->value = record->due_ns ? trace_time(translator, record->due_ns) : 0;
     event->flags = head->flags & WAKER_SENDING ? EVENT_BY_SEND : 0;
+    if (record->waker_channel)
+        wakeup.channel = files_channel_resource(translator->files, record->waker_channel);
+    else if (waker && head->flags & WAKER_SENDING)
+        wakeup.channel = waker->sending_to;
     if (waker && head->flags & WAKER_EXITING) {
         wakeup.ended = name_of_ended(translator, waker, wakeup.by_sibling);
         wakeup.ender = waker->process ? waker->process->ending_actor : 0;
@@ -155,11 +162,14 @@ void on_wake_record(struct translator *translator, const struct wake_record *rec
 
 void on_polled_record(struct translator *translator, const struct transfer_record *record)
 {
-    const struct thread *thread = traced_thread(translator, record->head.thread);
+    struct thread *thread = traced_thread(translator, record->head.thread);
     struct open_file *file = files_find(translator->files, record->key);
-    if (!thread || !file)
+    if (!thread || !file || thread->poll_is_explained)
         return;
     struct event event = event_at(translator, &record->head, EVENT_POLLED, thread->actor);
     explain_ready_file(translator, file, record->head.flags & TRANSFER_WRITABLE, &event);
+    if (record->head.flags & TRANSFER_ALSO_READY && event.resource != thread->woken_through)
+        return;
+    thread->poll_is_explained = true;
     writer_event(translator->writer, &event);
 }

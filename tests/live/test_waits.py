@@ -42,6 +42,9 @@ ON_DESCRIPTORS = {
     "poll_pipe": ("pipe", PIPE, "thread"),
     "poll_tcp": ("socket", TCP, "softirq"),
     "select_unix": ("socket", "unix select_unix.sock", "thread"),
+    "poll_both": ("pipe", PIPE, "thread"),
+    "poll_both_tcp": ("socket", TCP, "softirq"),
+    "select_both": ("pipe", PIPE, "thread"),
     "io_uring": ("io_uring", PIPE, "thread"),
 }
 ENDED_BY = {"join": "joined", "child": "reaped", "pidfd": "watched"}

@@ -108,7 +108,7 @@ static void by_epoll(void)
 static void by_poll(void)
 {
     struct pollfd watched[] = {{quiet[0], POLLIN, 0}, {ends[0], POLLIN, 0}};
-    CHECK(poll(watched, COUNT(watched), -1) == 1);
+    CHECK(poll(watched, COUNT(watched), -1) > 0);
 }
 
 static void by_select(void)
@@ -117,7 +117,21 @@ static void by_select(void)
     FD_ZERO(&watched);
     FD_SET(quiet[0], &watched);
     FD_SET(ends[0], &watched);
-    CHECK(select(ends[0] + 1, &watched, NULL, NULL, NULL) == 1);
+    CHECK(select(ends[0] + 1, &watched, NULL, NULL, NULL) > 0);
+}
+
+// Batch threads on one CPU do not preempt each other, so the waiter finds both descriptors ready.
+static void open_rivals(void)
+{
+    stay_on_this_cpu();
+    CHECK(sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) == 0 && pipe(quiet) == 0);
+    (strstr(scene->name, "tcp") ? open_tcp : open_pipe)();
+}
+
+static void send_on_both(void)
+{
+    send_word();
+    send_byte(quiet[1], '!');
 }
 
 static void by_io_uring(void)
@@ -156,6 +170,9 @@ int main(void)
         {"poll_tcp", open_tcp, by_poll, send_word},
         {"select_unix", open_unix, by_select, send_word},
         {"io_uring", open_pipe, by_io_uring, send_word},
+        {"poll_both", open_rivals, by_poll, send_on_both},
+        {"poll_both_tcp", open_rivals, by_poll, send_on_both},
+        {"select_both", open_rivals, by_select, send_on_both},
     };
     CHECK(pipe(quiet) == 0);
     play(scenes, COUNT(scenes));
