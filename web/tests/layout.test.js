@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { importLib } from "./source.js";
 
 const { layOut } = await importLib("layout");
+const LONGEST_LABEL = 48;
 
 /** A chain with side boxes, of any shape that the server can send. */
 function randomGraph(seed) {
@@ -56,11 +57,12 @@ function checkRoutes(edges, layout) {
     layout.routes.map((route) => route.edge),
     edges,
   );
-  for (const { edge, points } of layout.routes) {
+  for (const { edge, points, label } of layout.routes) {
     const [from, to] = [layout.boxes.get(edge.from), layout.boxes.get(edge.to)];
     const name = `edge ${edge.from}-${edge.to}`;
     assert.ok(onSide(points[0], from, from.x + from.width), `${name} starts astray`);
     assert.ok(onSide(points.at(-1), to, to.x), `${name} ends astray`);
+    assert.ok(label.anchor !== "end" || label.x >= LONGEST_LABEL, `${name} has a label cut off`);
     for (let i = 1; i < points.length; i++)
       for (const [id, box] of layout.boxes)
         assert.ok(!overlap(spanning(points[i - 1], points[i]), box), `${name} crosses box ${id}`);

@@ -64,11 +64,16 @@ function makeRow(chain: Node[], sides: Side[], edges: readonly Edge[]): Row {
   dagre.layout(graph);
 
   const centre = (node: Node) => Math.round(graph.node(String(node.id)).x);
+  // An edge from an earlier row needs room for its label before the first column.
+  const first = Math.min(...nodes.map(centre));
+  const indent = sides.some(({ node, fork }) => fork && centre(node) === first)
+    ? SIDE_LABEL_WIDTH
+    : 0;
   const columns = new Map<number, Column>();
   for (const node of nodes) {
     const x = centre(node);
     const half = Math.max(...nodes.map((other) => (centre(other) === x ? other.width / 2 : 0)));
-    columns.set(node.id, { left: x - half, right: x + half });
+    columns.set(node.id, { left: indent + x - half, right: indent + x + half });
   }
   return {
     chain,

@@ -1,32 +1,45 @@
 import { edgeLabel } from "../lib/format";
 import type { Layout, Route } from "../lib/layout";
 
-function EdgeLine({ route: { edge, points, label } }: { route: Route }) {
-  const tip = points.at(-1) ?? label;
+const nameOf = ({ edge }: Route) => `${edge.from}-${edge.to}`;
+const classOf = ({ edge }: Route) => (edge.critical ? "edge critical" : "edge");
+
+function Line({ route }: { route: Route }) {
+  const tip = route.points.at(-1) ?? route.label;
   return (
-    <g
-      class={edge.critical ? "edge critical" : "edge"}
-      data-edge={`${edge.from}-${edge.to}`}
-      data-evidence={edge.evidence}
-    >
-      <polyline points={points.map(({ x, y }) => `${x},${y}`).join(" ")} />
+    <g class={classOf(route)} data-edge={nameOf(route)} data-evidence={route.edge.evidence}>
+      <polyline points={route.points.map(({ x, y }) => `${x},${y}`).join(" ")} />
       <path d={`M${tip.x},${tip.y} l-7,-4 v8 z`} />
-      <text x={label.x} y={label.y} text-anchor={label.anchor}>
-        {edgeLabel(edge)}
-      </text>
     </g>
   );
 }
 
+function Label({ route }: { route: Route }) {
+  const { x, y, anchor } = route.label;
+  return (
+    <text class={classOf(route)} x={x} y={y} text-anchor={anchor}>
+      {edgeLabel(route.edge)}
+    </text>
+  );
+}
+
+/** The path is drawn over the side edges, and the labels over both. */
 export function Edges({ layout }: { layout: Layout }) {
-  const pathLast = [...layout.routes].sort(
+  const routes = [...layout.routes].sort(
     (a, b) => Number(a.edge.critical) - Number(b.edge.critical),
   );
   return (
     <svg class="edges" width={layout.width} height={layout.height} aria-hidden="true">
-      {pathLast.map((route) => (
-        <EdgeLine key={`${route.edge.from}-${route.edge.to}`} route={route} />
-      ))}
+      <g>
+        {routes.map((route) => (
+          <Line key={nameOf(route)} route={route} />
+        ))}
+      </g>
+      <g>
+        {routes.map((route) => (
+          <Label key={nameOf(route)} route={route} />
+        ))}
+      </g>
     </svg>
   );
 }
