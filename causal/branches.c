@@ -159,8 +159,10 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
     branch->fork_link = branch->chain->first_link;
     for (size_t i = 0; !branch->fork_link && i < steps->len; i++)
         branch->fork_link = path_step(branch->chain, i)->link;
+    // Whoever merely held it up is no part of it.
     for (size_t i = 0; branch->join_step >= 0 && i < steps->len; i++)
-        id_map_put_number(walked_nodes, path_step(branch->chain, i)->node, true);
+        if (!path_step(branch->chain, i)->via)
+            id_map_put_number(walked_nodes, path_step(branch->chain, i)->node, true);
 }
 
 static int by_falling_end(const void *left, const void *right)
