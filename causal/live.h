@@ -36,6 +36,11 @@ struct life {
     bool has_early_wake;
     struct wake early_wake;
     int64_t due;
+    // Who was under the softirq that last woke it. That stack is kept if it proves to be the
+    // sender.
+    struct {
+        uint32_t actor, stack;
+    } beneath_wake;
 
     uint32_t task;    // a thread's innermost task being polled
     uint32_t carrier; // the thread that is polling this task

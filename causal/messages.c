@@ -16,8 +16,9 @@ static void mark_woken_by(struct span *span, const struct send *send)
 }
 
 // Replaces the courier that ended a wait with the message that it delivered.
-static void credit_sender(struct span *span, const struct send *send)
+static void credit_sender(struct life *life, const struct send *send)
 {
+    struct span *span = &life->span;
     if (span->flags & SPAN_QUEUED && send->arrived >= 0) {
         // A task could have run as soon as its socket was readable.
         span->woke = CLAMP(send->arrived + 1, span->start + 1, span->woke);
@@ -29,6 +30,8 @@ static void credit_sender(struct span *span, const struct send *send)
     if (!origin->actor || origin->actor == span->actor || origin->ts >= span->woke)
         return;
     span->waker = *origin;
+    if (origin->actor == life->beneath_wake.actor)
+        span->waker.stack = life->beneath_wake.stack;
     span->flags |= send->taken ? SPAN_INFERRED : 0;
     mark_woken_by(span, send);
 }
@@ -70,7 +73,7 @@ void link_wake_to_message(struct live *live, struct life *life)
             first = send;
     }
     if (first)
-        credit_sender(span, first);
+        credit_sender(life, first);
 }
 
 // The first read after a wait shows what that wait was for, where the wakeup did not.
@@ -85,7 +88,7 @@ static void explain_wait(struct live *live, struct life *life, const struct even
         return;
     const struct send *send = &match->send;
     if (came_by_courier(span) && MAX(send->arrived, send->origin.ts) <= span->woke) {
-        credit_sender(span, send);
+        credit_sender(life, send);
     } else if (!life->woken_by || life->woken_by->channel != event->resource) {
         return;
     }
@@ -183,8 +186,10 @@ void on_consume(struct live *live, const struct event *event)
     life->consumed = life->any.consumed = true;
     life->any.batch_end = MIN(life->any.batch_end, live->now);
     channel->read_after_any = life->any.woke;
-    if (begins)
+    if (begins) {
         channel->request = message.read;
+        channel->answered_by = 0;
+    }
     channel->last_read =
         (struct origin){.actor = life->actor, .serial = life->span.serial, .ts = message.read.ts};
 }

@@ -84,6 +84,17 @@ static void trim_last_send(struct channel *channel, uint32_t next_position)
     }
 }
 
+// A close that somebody else makes after the reply is only tidying up.
+static struct reading answer_request(struct channel *requests, const struct life *sender,
+                                     const struct event *event)
+{
+    if (event->flags & EVENT_CLOSING && requests->answered_by &&
+        requests->answered_by != sender->actor)
+        return (struct reading){0};
+    requests->answered_by = sender->actor;
+    return requests->request;
+}
+
 void on_send(struct live *live, const struct event *event)
 {
     struct life *life = acting_life(live, event->actor);
@@ -99,7 +110,7 @@ void on_send(struct live *live, const struct event *event)
                         .flags = event->flags,
                         .cause = event->cause};
     if (event->flags & EVENT_SERVER && event->reverse)
-        send.origin.request = channel_of(live, event->reverse)->request;
+        send.origin.request = answer_request(channel_of(live, event->reverse), life, event);
     if (event->flags & (EVENT_EMPTY | EVENT_OPENING) && !channel->sends.length)
         channel->counted_from_empty = true;
     finish_sending(life);

@@ -90,11 +90,11 @@ static void apply_wake(struct live *live, struct life *life, const struct wake *
             joined->joinable = false;
         life->joined_child = wake->by_joinable_child;
     }
+    const struct life *beneath =
+        event->context == CONTEXT_SOFTIRQ ? id_map_get(live->lives, event->other) : NULL;
+    life->beneath_wake.actor = beneath ? beneath->task ?: beneath->actor : 0;
+    life->beneath_wake.stack = event->stack;
     link_wake_to_message(live, life);
-    const struct life *beneath = id_map_get(live->lives, event->other);
-    if (event->context == CONTEXT_SOFTIRQ && beneath &&
-        span->waker.actor == (beneath->task ?: beneath->actor))
-        span->waker.stack = event->stack;
     if (span->flags & SPAN_ANY)
         life->any = (struct any_wait){.began = span->start,
                                       .woke = span->woke,

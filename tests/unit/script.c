@@ -123,6 +123,8 @@ static void read_options(struct script *script, char **words, struct event *even
             event->other = actor_named(script, value + 1);
         } else if (g_str_has_prefix(word, "cpu=")) {
             event->cpu = parse_number(value + 1);
+        } else if (g_str_has_prefix(word, "stack=")) {
+            event->stack = parse_number(value + 1);
         } else if (g_str_has_prefix(word, "due=")) {
             event->value = parse_time(value + 1);
         } else {
