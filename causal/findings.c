@@ -9,7 +9,8 @@ enum { NOTABLE_PERCENT = 15 };
 // The steps under the waits for one lock or buffer, or those spent waiting for a CPU.
 struct delay {
     struct via waiter;
-    uint32_t culprit; // the actor of the longest step
+    GHashTable *time_of; // actor -> its part of the delay
+    uint32_t culprit;    // the actor with the largest part
     int64_t longest;
     struct tally tally;
 };
@@ -17,6 +18,7 @@ struct delay {
 static void free_delay(void *delay)
 {
     tally_clear(&((struct delay *)delay)->tally);
+    g_hash_table_unref(((struct delay *)delay)->time_of);
     g_free(delay);
 }
 
@@ -35,6 +37,7 @@ static struct delay *delay_of(GHashTable *delays, const struct via *waiter)
     if (!delay) {
         delay = g_new0(struct delay, 1);
         delay->waiter = *waiter;
+        delay->time_of = id_map_new(NULL);
         tally_init(&delay->tally);
         id_map_put(delays, key, delay);
     }
@@ -47,8 +50,11 @@ static void add_step(struct delay *delay, const struct via *waiter, const struct
     if (step->end - step->start > delay->longest) {
         delay->longest = step->end - step->start;
         delay->waiter = *waiter;
-        delay->culprit = step->actor;
     }
+    uint64_t part = id_map_number(delay->time_of, step->actor) + (step->end - step->start);
+    id_map_put_number(delay->time_of, step->actor, part);
+    if (part > id_map_number(delay->time_of, delay->culprit))
+        delay->culprit = step->actor;
 }
 
 static GHashTable *find_delays(struct catalog *names, const struct path *path)
@@ -95,6 +101,9 @@ static struct finding describe(struct catalog *names, const struct delay *delay)
         g_string_append(text, ". Meanwhile ");
     }
     append_actor(text, names, delay->culprit);
+    unsigned others = g_hash_table_size(delay->time_of) - 1;
+    if (id_map_number(delay->time_of, delay->culprit) < (uint64_t)(tally->ns - tally->ns / 10))
+        g_string_append_printf(text, " and %u other%s", others, others == 1 ? "" : "s");
     g_string_append_c(text, ' ');
     append_deeds(text, names, tally);
     g_string_append_c(text, '.');

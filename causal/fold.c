@@ -7,11 +7,12 @@
 #include "store/id_map.h"
 
 enum { MAX_PATH_BOXES = 26, MAX_ANCHORS = 10, UNFOLDED_PARTS = 12 };
-enum { NOTABLE_PERCENT = 3, OUTLIER_FACTOR = 3 };
+enum { NOTABLE_PERCENT = 3, OUTLIER_FACTOR = 3, SLIVER_FACTOR = 20 };
 
 // Consecutive steps of one actor, under one via.
 struct stay {
     uint32_t first, end;
+    uint32_t via;
     uint32_t likeness;
     uint32_t group;
     int64_t ns;
@@ -53,7 +54,7 @@ static GArray *find_stays(const struct path *path, bool one_per_step)
         bool counts = step->state != STATE_READY && is_notable(path, ns);
         if (!i || one_per_step || step->actor != step[-1].actor || step->via != step[-1].via ||
             (counts && notable && !is_same_activity(notable, step))) {
-            g_array_append_val(stays, (struct stay){.first = i});
+            g_array_append_val(stays, ((struct stay){.first = i, .via = step->via}));
             notable = NULL;
         }
         notable = counts ? step : notable;
@@ -64,6 +65,40 @@ static GArray *find_stays(const struct path *path, bool one_per_step)
     return stays;
 }
 
+static uint32_t actor_of(const struct path *path, const struct stay *stay)
+{
+    return path_step(path, stay->first)->actor;
+}
+
+// A sliver joins the same actor's stay beside it: the moment before a server reads, for instance.
+static void absorb_slivers(const struct path *path, GArray *stays)
+{
+    struct stay *all = (struct stay *)stays->data;
+    size_t kept = 0;
+    for (size_t i = 0; i < stays->len; i++) {
+        struct stay stay = all[i];
+        for (; kept && actor_of(path, &all[kept - 1]) == actor_of(path, &stay); kept--) {
+            const struct stay *before = &all[kept - 1];
+            int64_t smaller = MIN(before->ns, stay.ns);
+            if (is_notable(path, smaller) || smaller > MAX(before->ns, stay.ns) / SLIVER_FACTOR)
+                break;
+            stay.via = before->ns > stay.ns ? before->via : stay.via;
+            stay.first = before->first;
+            stay.ns += before->ns;
+        }
+        all[kept++] = stay;
+    }
+    g_array_set_size(stays, kept);
+}
+
+static bool has_one_actor(const struct path *path)
+{
+    for (size_t i = 1; i < path->steps->len; i++)
+        if (path_step(path, i)->actor != path_step(path, 0)->actor)
+            return false;
+    return true;
+}
+
 // Maps each actor on the path to the first that it is alike to: many of one name are alike.
 static GHashTable *alike_actors(struct catalog *names, const struct path *path, const GArray *stays)
 {
@@ -71,7 +106,7 @@ static GHashTable *alike_actors(struct catalog *names, const struct path *path, 
     g_autoptr(GHashTable) by_stem =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
     for (size_t i = 0; i < stays->len; i++) {
-        uint32_t actor = path_step(path, g_array_index(stays, struct stay, i).first)->actor;
+        uint32_t actor = actor_of(path, &g_array_index(stays, struct stay, i));
         if (id_map_get(alike, actor))
             continue;
         char *stem = name_stem(catalog_actor(names, actor)->name);
@@ -96,7 +131,7 @@ static GArray *classify(struct catalog *names, const struct path *path, GArray *
     for (size_t i = 0; i < stays->len; i++) {
         struct stay *stay = &g_array_index(stays, struct stay, i);
         const struct step *step = path_step(path, stay->first);
-        const struct via *via = path_via(path, step->via);
+        const struct via *via = path_via(path, stay->via);
         uint64_t key =
             id_pair(id_map_number(alike, step->actor), via ? via->cause << 1 | via->for_reply : 0);
         if (!id_map_get(numbers, key))
@@ -221,7 +256,7 @@ static void add_stay(struct fold *fold, struct catalog *names, const struct stay
         box->inferred_link = stay->first && first[-1].flags & STEP_INFERRED;
     }
     if (stay->ns > box->longest)
-        box->via = first->via;
+        box->via = stay->via;
     box_count(box, names, first->actor, first->start, first->start + stay->ns);
     box->critical = true;
     box->steps += stay->end - stay->first;
@@ -285,11 +320,9 @@ struct fold *fold_path(struct analysis *analysis, const struct path *path, bool 
     fold->path = path;
     fold->boxes = g_ptr_array_new_with_free_func(free_box);
     g_autofree uint8_t *box_of_step = g_malloc(path->steps->len);
-    g_autoptr(GArray) stays = find_stays(path, false);
-    if (unfold && stays->len == 1) {
-        g_array_unref(stays);
-        stays = find_stays(path, true);
-    }
+    g_autoptr(GArray) stays = find_stays(path, unfold && has_one_actor(path));
+    if (!unfold)
+        absorb_slivers(path, stays);
     g_autoptr(GArray) kinds = classify(analysis->names, path, stays);
     if (unfold || (stays->len <= MAX_PATH_BOXES && !has_repeats(kinds)))
         box_in_order(fold, analysis->names, stays, box_of_step);
@@ -307,7 +340,9 @@ struct fold *fold_path(struct analysis *analysis, const struct path *path, bool 
         struct box *box = fold->boxes->pdata[i];
         if (box->kind == BOX_OTHER || box->kind == BOX_PART) {
             g_free(box->name);
-            box->name = g_strdup(box->kind == BOX_OTHER ? "other" : "part");
+            box->name = box->kind == BOX_OTHER
+                            ? g_strdup("other")
+                            : g_strdup_printf("part %zu of %zu", i + 1, fold->critical_count);
             box->via = 0;
         }
     }

@@ -121,7 +121,9 @@ static void add_box(cJSON *object, struct catalog *names, const struct fold *fol
     json_text(object, "kind", kinds[box->kind]);
     json_text(object, "name", box->name);
     cJSON_AddItemToObject(object, "actor", json_actor(names, box->actor));
-    json_text(object, "command", box->actor ? catalog_actor(names, box->actor)->command : NULL);
+    const char *command = box->actor ? catalog_actor(names, box->actor)->command : NULL;
+    json_text(object, "command", command);
+    json_take_text(object, "gist", command ? command_gist(command) : NULL);
     json_text(object, "waiter", waiter_name(names, fold, box));
     json_take_text(object, "text", box_sentence(names, fold->path, box));
     cJSON_AddBoolToObject(object, "critical", box->critical);

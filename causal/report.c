@@ -53,9 +53,9 @@ static cJSON *chain_json(struct catalog *names, const struct fold *fold, int64_t
     return chain;
 }
 
-static char *summary_of(struct analysis *analysis, const struct fold *fold, int64_t duration)
+static char *summary_of(struct analysis *analysis, const struct fold *fold, const GArray *findings,
+                        int64_t duration)
 {
-    g_autofree char *label = subject_label(analysis, fold->path->subject);
     const struct box *largest = NULL;
     for (size_t i = 0; i < fold->critical_count; i++) {
         const struct box *box = fold->boxes->pdata[i];
@@ -63,6 +63,11 @@ static char *summary_of(struct analysis *analysis, const struct fold *fold, int6
     }
     if (!largest)
         return g_strdup("Nothing was recorded.");
+    // Many small delays can outweigh any one box.
+    const struct finding *first =
+        findings->len ? &g_array_index(findings, struct finding, 0) : NULL;
+    if (first && first->cost / 2 > largest->tally.ns)
+        return g_strdup(first->text);
     g_autofree char *sentence = box_sentence(analysis->names, fold->path, largest);
     return g_strdup_printf("Of %s, the largest part is %s: %s", DURATION(duration),
                            DURATION(largest->tally.ns), sentence);
@@ -137,10 +142,9 @@ static cJSON *notes_json(struct analysis *analysis, const struct tally *whole)
     return notes;
 }
 
-static cJSON *findings_json(struct analysis *analysis, const struct path *path)
+static cJSON *findings_json(const GArray *findings)
 {
     cJSON *array = cJSON_CreateArray();
-    g_autoptr(GArray) findings = findings_of(analysis, path);
     for (size_t i = 0; i < findings->len; i++) {
         const struct finding *finding = &g_array_index(findings, struct finding, i);
         cJSON *object = json_append_object(array);
@@ -159,10 +163,11 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
     tally_init(&whole);
     tally_add_path(&whole, analysis->names, path);
 
+    g_autoptr(GArray) findings = findings_of(analysis, path);
     cJSON *report = json_document("report");
     cJSON_AddItemToObject(report, "subject", json_subject(analysis, path->subject));
     json_int(report, "duration_ns", duration);
-    json_take_text(report, "summary", summary_of(analysis, fold, duration));
+    json_take_text(report, "summary", summary_of(analysis, fold, findings, duration));
     for (int state = 0; state < STATE_COUNT; state++) {
         g_autofree char *key = g_strconcat(state_word(state), "_ns", NULL);
         json_int(report, key, whole.time_in[state]);
@@ -170,7 +175,7 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
     json_int(report, "lost_events", trace_int(analysis->db, "lost_events", 0));
     cJSON_AddItemToObject(report, "chain", chain_json(analysis->names, fold, duration));
     cJSON_AddItemToObject(report, "branches", branches_json(analysis, fold));
-    cJSON_AddItemToObject(report, "findings", findings_json(analysis, path));
+    cJSON_AddItemToObject(report, "findings", findings_json(findings));
     cJSON_AddItemToObject(report, "notes", notes_json(analysis, &whole));
     return report;
 }

@@ -22,13 +22,13 @@ static const char *last_component(const char *path)
     return slash && slash[1] ? slash + 1 : path;
 }
 
-// Files tell one run of a program from another better than options do.
-static GString *gist_of(const char *command)
+char *command_gist(const char *command)
 {
     g_auto(GStrv) words = NULL;
     if (!g_shell_parse_argv(command, NULL, &words, NULL))
         words = g_strsplit(command, " ", 0); // cut short inside quotes
-    GString *files = g_string_new(NULL), *operands = g_string_new(NULL);
+    g_autoptr(GString) files = g_string_new(NULL);
+    g_autoptr(GString) operands = g_string_new(NULL);
     for (size_t i = 1; words[0] && words[i]; i++) {
         bool is_script = strpbrk(words[i], " \n");
         const char *word = is_script ? words[i] : last_component(words[i]);
@@ -36,12 +36,15 @@ static GString *gist_of(const char *command)
         if (!words[i][0] || words[i][0] == '-')
             continue;
         g_string_append_printf(operands, "%s%s", operands->len ? " " : "", word);
-        if (!is_script && dot && g_ascii_isalpha(dot[1]) && !g_str_has_prefix(words[i], "/tmp/cc"))
+        if (!is_script && dot && dot != word && g_ascii_isalpha(dot[1]) &&
+            !g_str_has_prefix(words[i], "/tmp/cc") && !strstr(files->str, word))
             g_string_append_printf(files, "%s%s", files->len ? " " : "", word);
     }
-    GString *gist = files->len ? files : operands;
-    g_string_free(files->len ? operands : files, true);
-    return gist;
+    if (!operands->len)
+        return NULL;
+    GString *gist = g_string_new(NULL);
+    append_shortened(gist, (files->len ? files : operands)->str, LONGEST_COMMAND);
+    return g_string_free(gist, false);
 }
 
 static void append_name(GString *text, struct catalog *names, uint32_t id)
@@ -59,12 +62,9 @@ void append_actor(GString *text, struct catalog *names, uint32_t id)
 {
     const struct actor *actor = catalog_actor(names, id);
     append_name(text, names, id);
-    g_autoptr(GString) gist = actor->command ? gist_of(actor->command) : NULL;
-    if (!gist || !gist->len)
-        return;
-    g_string_append(text, " [");
-    append_shortened(text, gist->str, LONGEST_COMMAND);
-    g_string_append_c(text, ']');
+    g_autofree char *gist = actor->command ? command_gist(actor->command) : NULL;
+    if (gist)
+        g_string_append_printf(text, " [%s]", gist);
 }
 
 static void append_frame(GString *text, const struct named_frame *frame)
@@ -267,8 +267,10 @@ char *box_sentence(struct catalog *names, const struct path *path, const struct 
 {
     GString *text = g_string_new(NULL);
     if (box->kind == BOX_OTHER || box->kind == BOX_PART)
-        g_string_printf(text, "%" G_GINT64_FORMAT " %s", box->count,
-                        !box->critical ? "other branches" : "short steps");
+        g_string_printf(text,
+                        box->critical ? "In %" G_GINT64_FORMAT " %s, the path"
+                                      : "%" G_GINT64_FORMAT " %s",
+                        box->count, !box->critical ? "other branches" : "short steps");
     else if (box->actor)
         append_actor(text, names, box->actor);
     else

@@ -10,6 +10,8 @@ char *box_sentence(struct catalog *names, const struct path *path, const struct 
 void append_deeds(GString *text, struct catalog *names, const struct tally *tally);
 // " in function (file.c:12)", or nothing.
 void append_site(GString *text, struct catalog *names, uint32_t stack);
+// What tells this run of a program from another: its files, or else its operands. Or NULL.
+char *command_gist(const char *command);
 // The actor's name, with the gist of its command line if it has one.
 void append_actor(GString *text, struct catalog *names, uint32_t actor);
 // " behind a, b" for a ready step, or nothing.

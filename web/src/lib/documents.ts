@@ -67,6 +67,7 @@ export interface Box extends Split {
   name: string;
   actor: Actor | null;
   command: string | null;
+  gist: string | null;
   waiter: string | null;
   text: string;
   critical: boolean;

@@ -32,6 +32,7 @@ export function BoxView({ box, emphasis, wholeNs, place, onKeyboardFocus }: Prop
       <span class="line">
         <span class="name">{box.name}</span>{" "}
         {box.count > 1 && <span class="count">×{box.count} </span>}
+        {box.gist && <span class="aside gist">{box.gist} </span>}
       </span>
       <span class="line">
         <span class="time">{boxTime(box)}</span>{" "}
