@@ -113,6 +113,17 @@ def run_in_guest(tally: Tally, report: Path, env: dict[str, str], *selection: st
     tally.add_report(report, status)
 
 
+def record_for_browser() -> Path:
+    """Records the demo for browser tests that may not. Its delays are ten times the usual, so
+    that the calls keep their order on a slow machine."""
+    trace = RESULTS / "demo.db"
+    trace.unlink(missing_ok=True)
+    launcher: list[Word] = ["tests/guest/run", "--results", RESULTS] if bpf_refusal() else ["sudo"]
+    record: list[Word] = [PLAIN / "whywait", "record", "-o", trace, "--"]
+    subprocess.run([*launcher, *record, PLAIN / "demo/checkout", "10"], check=False)
+    return trace
+
+
 def suite_build(tally: Tally, report: Path) -> None:
     """everything compiles with -Werror, and the BPF programs for both architectures"""
     tally.check("-Werror build", compiles(PLAIN))
@@ -163,6 +174,8 @@ def suite_browser(tally: Tally, report: Path) -> None:
         f' --test-reporter=junit --test-reporter-destination="{report}"'
     )
     env = {"WHYWAIT_BUILD": str(built(PLAIN)), "NODE_OPTIONS": reporters}
+    if os.geteuid() or bpf_refusal():
+        env["WHYWAIT_LIVE_TRACE"] = str(record_for_browser())
     tally.add_report(report, run("npm", "--prefix", "web", "test", env=env))
 
 
