@@ -104,12 +104,15 @@ static __always_inline void after_mmap(struct task_struct *task, struct pt_regs 
     bool is_new = false, executable = CALL_ARG2(regs) & PROT_EXEC;
     __u64 file = file_at(task, CALL_ARG4(regs));
     __u64 key = executable ? code_file_key(file, &is_new) : file_key(file);
+    if (executable && !is_described(key))
+        announce_again(task);
     struct mapping_record *record =
         reserve(sizeof(*record), RECORD_MAPPING, bpf_ktime_get_ns(), (__u64)task);
-    if (executable && (!record || !is_described(key)))
-        announce_again(task);
-    if (!record)
+    if (!record) {
+        if (executable)
+            announce_again(task);
         return;
+    }
     record->head.flags = executable ? MAPPING_EXECUTABLE : 0;
     record->file = key;
     record->start = start;

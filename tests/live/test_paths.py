@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from harness import BUILD, MS, SCALE, WORKLOADS, between, is_in, length, names, record
+from harness import BUILD, IN_GUEST, MS, SCALE, WORKLOADS, between, is_in, length, names, record
 
 PARALLEL_CALLS = {"profile", "cart", "pricing", "stock", "promos"}
-DEMO_SCALE = 5 * SCALE
+DEMO_SCALE = 20 if IN_GUEST else 10
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +31,15 @@ def test_the_other_calls_get_none_and_show_their_slack(demo):
     others = PARALLEL_CALLS - {"pricing"}
     assert not {name.removesuffix("-svc") for name in names(path.steps)} & others
     slack = {branch.name: branch.slack_ns for branch in path.branches}
+    joins = [wait for wait in demo.waits("checkout") if wait.cause == "join"]
+    all_joined = joins[-1].start_ns + joins[-1].dur_ns + joins[-1].ready_ns
     for name in others:
-        ended_earlier_by = demo.actor("pricing").end_ns - demo.actor(name).end_ns
-        assert slack[name] == pytest.approx(ended_earlier_by, rel=0.25)
+        call = demo.actor(name)
+        (answered,) = demo.column("SELECT read_ns FROM messages WHERE receiver_id = ?", call.id)
+        waited_after = sum(
+            max(0, join.start_ns + join.dur_ns - max(join.start_ns, call.end_ns)) for join in joins
+        )
+        assert 0 < waited_after <= slack[name] <= all_joined - answered
 
 
 def test_a_chain_is_followed_from_a_mutex_into_another_process(folder):
