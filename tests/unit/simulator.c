@@ -36,6 +36,7 @@ void note_edge(const struct sim_actor *from, const struct sim_actor *to, int tic
     // After a gap, a poll that is under way can only be credited to its thread.
     id_map_put_number(from->sim->true_edges, edge_key(from->id, to->id, tick), true);
     id_map_put_number(from->sim->true_edges, edge_key(thread_id(from), to->id, tick), true);
+    id_map_put_number(from->sim->true_edges, edge_key(from->id, thread_id(to), tick), true);
 }
 
 void copy_ticks(chain_t to, const chain_t from, int start, int end)

@@ -106,9 +106,11 @@ void leave(struct sim_actor *actor);
 void act(struct sim_actor *actor);
 void deliver_packets(struct simulator *sim);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `actor`
 #define foreach(actor, sim)                                                                        \
     for (struct sim_actor *actor = (sim)->actors + 1; actor <= (sim)->actors + (sim)->actor_count; \
          actor++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct simulator simulator_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(simulator_t, simulator_free)

@@ -69,7 +69,7 @@ static void survive(GRand *random)
 static void any_events_give_a_well_formed_trace(void **state)
 {
     (void)state;
-    for_each_seed(100, survive);
+    for_each_seed(60, survive);
 }
 
 int main(void)

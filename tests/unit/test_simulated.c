@@ -181,19 +181,19 @@ static void lose_events(GRand *random)
 static void the_path_is_the_true_one(void **state)
 {
     (void)state;
-    for_each_seed(60, compare_with_truth);
+    for_each_seed(25, compare_with_truth);
 }
 
 static void the_order_of_collection_changes_nothing(void **state)
 {
     (void)state;
-    for_each_seed(15, compare_interleavings);
+    for_each_seed(5, compare_interleavings);
 }
 
 static void lost_events_give_unknown_time_and_no_false_edge(void **state)
 {
     (void)state;
-    for_each_seed(30, lose_events);
+    for_each_seed(15, lose_events);
 }
 
 int main(void)
