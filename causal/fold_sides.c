@@ -87,8 +87,8 @@ void fold_sides(struct analysis *analysis, struct fold *fold, const uint8_t *box
     while (fold->branches->len > OPEN_FAN_OUT && shown &&
            ((struct family *)families->pdata[shown - 1])->slight)
         shown--;
-    if (shown < families->len || shown > room)
-        shown = MIN(shown, --room); // the rest share one box
+    room -= shown < families->len || shown > room; // the rest share one box
+    shown = MIN(shown, room);
     size_t spare = room - shown;
     struct box *box = NULL;
     for (size_t i = 0; i < families->len; i++) {

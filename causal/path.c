@@ -281,6 +281,18 @@ static bool waker_then_ended(struct walk *walk, const struct span *span)
     return death < span->waker.ts + (span->woke - span->start) / 10;
 }
 
+// A subject can end in the middle of a wait. If the lock did not change hands after that, whoever
+// released it in the end was its holder already.
+static bool can_reach_waker(struct walk *walk, const struct span *span)
+{
+    struct origin release;
+    struct span holder;
+    return walk->now >= span->waker.ts ||
+           (span->cause == CAUSE_LOCK &&
+            span_before(walk->spans, span->waker.actor, walk->now, &holder) &&
+            !release_between(walk->db, span->resource, walk->now, span->waker.ts, &release));
+}
+
 static void walk_wait(struct walk *walk, const struct span *span)
 {
     if (span->flags & SPAN_UNKNOWN) {
@@ -293,7 +305,7 @@ static void walk_wait(struct walk *walk, const struct span *span)
              (struct step){.actor = walk->at.queued_task,
                            .state = cause == CAUSE_TIMER ? STATE_WAITING : STATE_READY,
                            .cause = cause});
-    } else if (!span->waker.serial || span->flags & SPAN_SPURIOUS || walk->now < span->waker.ts ||
+    } else if (!span->waker.serial || span->flags & SPAN_SPURIOUS || !can_reach_waker(walk, span) ||
                walk->exits->len >= MAX_NESTING) {
         emit_wait(walk, span, span->start, 0);
     } else if (walk->at.serving && span->flags & SPAN_REQUEST &&
@@ -357,7 +369,10 @@ static bool enter_polled_task(struct walk *walk, const struct span *span)
     int64_t floor = MAX(span->start, inner.flags & SPAN_QUEUED ? inner.ran : inner.start);
     if (floor >= walk->now)
         return false;
-    bound(walk, floor, (struct exit){.action = RETURN});
+    // The walk comes back to a thread that is the subject, or that only held something up.
+    // Otherwise its task's history is the cause, and the thread's own parks are not.
+    if (walk->at.via || walk->at.reader == span->actor || span->actor == walk->path->subject.actor)
+        bound(walk, floor, (struct exit){.action = RETURN});
     move_to(walk, span->partner, walk->link, walk->at.inferred);
     return true;
 }

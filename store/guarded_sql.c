@@ -20,8 +20,9 @@ static int authorize(void *data, int action, const char *first, const char *seco
     case SQLITE_RECURSIVE:
         return SQLITE_OK;
     case SQLITE_FUNCTION:
-        return strcmp(second, "load_extension") && strcmp(second, "fts3_tokenizer") ? SQLITE_OK
-                                                                                    : SQLITE_DENY;
+        return strcmp(second, "load_extension") != 0 && strcmp(second, "fts3_tokenizer") != 0
+                   ? SQLITE_OK
+                   : SQLITE_DENY;
     case SQLITE_UPDATE:
         // How SQLite asks to set up a table-valued function such as json_each.
         return strcmp(first, "sqlite_master") == 0 ? SQLITE_IGNORE : SQLITE_DENY;
