@@ -32,21 +32,24 @@ def test_lost_events_are_counted_timed_and_unknown(folder):
 
 def test_a_program_whose_exec_was_lost_still_gets_its_names(folder):
     path = folder / "recovered.db"
-    script = f"echo; read go; {WORKLOADS / 'pingpong'} 3000 >/dev/null; exec {WORKLOADS / 'stuck'}"
+    successor = "bash -c 'echo; while true; do sleep 0.1; done'"
+    script = f"echo; read go; {WORKLOADS / 'pingpong'} 3000 >/dev/null; exec {successor}"
     flags = ["-o", path, "--buffer-size", "64K", "--sample-hz", "0"]
-    named = "SELECT count(*) > 0 AS found FROM waits WHERE site LIKE 'sleep_ms%'"
+    named = "SELECT count(*) > 0 AS found FROM stacks WHERE function = 'execute_command'"
     with started(WHYWAIT, "record", *flags, "--", "sh", "-c", script) as recorder:
         recorder.stdout.readline()
         recorder.send_signal(signal.SIGSTOP)
         print(file=recorder.stdin, flush=True)
         recorder.stdout.readline()
         recorder.send_signal(signal.SIGCONT)
-        wait_until(lambda: "1" in run(WHYWAIT, "sql", path, named, "--csv").stdout)
-        recorder.communicate("\n")
+        try:
+            wait_until(lambda: "1" in run(WHYWAIT, "sql", path, named, "--csv").stdout)
+        finally:
+            recorder.terminate()
+        recorder.communicate()
     trace = Trace(path)
     assert trace.capture["lost_events"] > 0
-    assert trace.actor("stuck").command == str(WORKLOADS / "stuck")
-    assert "main" in trace.functions(trace.waits("stuck")[-1].stack_id)
+    assert trace.column("SELECT command FROM actors WHERE parent_id IS NULL")[0] == successor
 
 
 def test_a_killed_recorder_leaves_a_trace_and_a_running_program(folder):
