@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#define EVENT_FIELDS(X)                                                                         \
-    X(ts)                                                                                       \
-    X(kind)                                                                                     \
-    X(actor) X(cpu) X(resource) X(flags) X(bytes) X(other) X(stack) X(cause) X(call) X(context) \
-        X(value) X(reverse)
+// clang-format off
+#define EVENT_FIELDS(X) \
+    X(ts) X(kind) X(actor) X(cpu) X(resource) X(flags) X(bytes) X(other) X(stack) X(cause) \
+    X(call) X(context) X(value) X(reverse)
+// clang-format on
 
 enum { LONGEST_VARINT = 10, FIELD_COUNT = 14, TIME_BITS = 58 };
 
