@@ -10,7 +10,7 @@ struct cpu_context {
     __u64 nesting; // one wake_context per four bits, innermost lowest
     __u64 timer_due_ns;
     __u64 fault_thread, fault_address;
-    __u64 uring_file, uring_ns;
+    __u64 uring_file, uring_ring, uring_ns;
 };
 
 struct {
@@ -99,6 +99,7 @@ int BPF_PROG(on_uring_ready, struct io_kiocb *request)
     struct cpu_context *cpu = this_cpu();
     if (cpu) {
         cpu->uring_file = (__u64)BPF_CORE_READ(request, file);
+        cpu->uring_ring = (__u64)BPF_CORE_READ(request, ctx);
         cpu->uring_ns = bpf_ktime_get_ns();
     }
     return 0;

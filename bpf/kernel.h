@@ -165,6 +165,7 @@ struct epitem {
     struct epoll_event event;
 };
 struct io_kiocb {
+    struct io_ring_ctx *ctx;
     struct file *file;
 };
 

@@ -95,7 +95,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
     struct cpu_context *cpu = this_cpu();
     if (!prev_mark || !next_mark || !cpu)
         return 0;
-    cpu->nesting = 0;
+    cpu->nesting = cpu->uring_ring = 0;
     // Threads can join a cgroup at any time.
     if (settings.scope >= SCOPE_CGROUP)
         adopt(next, next_mark);
@@ -167,6 +167,15 @@ static __always_inline __u64 channel_in_use(struct task_struct *task)
     return tcp_channel(file.object, is_write(class));
 }
 
+// A registered ring has no descriptor, so there only the timing ties the request to the wakeup.
+static __always_inline bool uring_hint_applies(const struct cpu_context *cpu,
+                                               struct task_struct *woken, __u64 ts)
+{
+    struct file *ring_file = (struct file *)file_at(woken, CALL_ARG0(user_registers(woken)));
+    return ts - cpu->uring_ns < URING_HINT_NS ||
+           (cpu->uring_ring && cpu->uring_ring == (__u64)BPF_CORE_READ(ring_file, private_data));
+}
+
 // sched_waking runs in the waker's context; sched_wakeup may run on the target's CPU.
 SEC("tp_btf/sched_waking")
 int BPF_PROG(on_waking, struct task_struct *woken)
@@ -204,9 +213,9 @@ int BPF_PROG(on_waking, struct task_struct *woken)
     __u64 ready = 0;
     if (waiting_in == CALL_EPOLL && !(woken->__state & TASK_UNINTERRUPTIBLE))
         ready = file_ready_in_epoll(file_at(woken, CALL_ARG0(regs)), &flags);
-    else if (waiting_in == CALL_URING && ts - cpu->uring_ns < URING_HINT_NS)
+    else if (waiting_in == CALL_URING && uring_hint_applies(cpu, woken, ts))
         ready = cpu->uring_file;
-    cpu->uring_ns = 0;
+    cpu->uring_ring = cpu->uring_ns = 0;
     __u64 file = file_key(ready);
 
     struct wake_record *record = reserve(sizeof(*record), RECORD_WAKE, ts, (__u64)woken);

@@ -47,7 +47,8 @@ struct thread {
     struct wakeup early_wakeup;
     uint32_t sending_to, woken_through; // resources: of its last send, and of its last waker's
     bool poll_is_explained;
-    uint32_t new_child; // forked since it last stopped
+    struct record resumed; // the switch that ended its last wait
+    uint32_t new_child;    // forked since it last stopped
     uint32_t thread_resource, process_resource;
     // From the records that come just before a switch.
     __u64 kernel_stack[MAX_KERNEL_FRAMES];

@@ -164,6 +164,8 @@ void on_switch_record(struct translator *translator, const struct switch_record 
         struct event event = event_at(translator, head, EVENT_RUN, next->actor);
         event.other = prev_actor;
         deliver_early_wakeup(translator, next);
+        if (next->wait.cause)
+            next->resumed = *head;
         next->wait = (struct wait){0};
         writer_event(translator->writer, &event);
     }

@@ -166,7 +166,8 @@ void on_polled_record(struct translator *translator, const struct transfer_recor
     struct open_file *file = files_find(translator->files, record->key);
     if (!thread || !file || thread->poll_is_explained)
         return;
-    struct event event = event_at(translator, &record->head, EVENT_POLLED, thread->actor);
+    // Dated to the end of the wait, since the thread may have been preempted before it returned.
+    struct event event = event_at(translator, &thread->resumed, EVENT_POLLED, thread->actor);
     explain_ready_file(translator, file, record->head.flags & TRANSFER_WRITABLE, &event);
     if (record->head.flags & TRANSFER_ALSO_READY && event.resource != thread->woken_through)
         return;
