@@ -8,9 +8,8 @@ enum { MAX_WALKED_BRANCHES = 10000, MAX_BRANCH_MOVES = 400 };
 struct search {
     struct analysis *analysis;
     const struct path *path;
-    const uint8_t *box_of_step;
     GArray *branches;
-    GHashTable *index;    // (actor, box) -> 1 + its place in `branches`
+    GHashTable *index;    // set of (actor, peer) in `branches`
     GHashTable *involved; // actors on the path or at the end of a branch
 };
 
@@ -27,21 +26,15 @@ static void consider(struct search *search, const struct origin *origin, struct 
         return;
     branch.actor = origin->actor;
     branch.end = origin->ts;
-    uint64_t key = id_pair(origin->actor, search->box_of_step[branch.join_step]);
-    uint64_t place = id_map_number(search->index, key);
-    if (!place) {
+    if (!id_map_get(search->index, id_pair(origin->actor, branch.peer)))
         g_array_append_val(search->branches, branch);
-        id_map_put_number(search->index, key, search->branches->len);
-        id_map_put_number(search->involved, origin->actor, true);
-    } else if (branch.slack < g_array_index(search->branches, struct branch, place - 1).slack) {
-        g_array_index(search->branches, struct branch, place - 1) = branch;
-    }
+    id_map_put_number(search->index, id_pair(origin->actor, branch.peer), true);
 }
 
 static bool is_dependency(const struct span *span)
 {
-    return span->waker.serial && !is_contention(span) &&
-           !(span->flags & (SPAN_SPURIOUS | SPAN_SPAWNED));
+    return span->waker.serial && (!is_contention(span) || span->cause == CAUSE_FUTEX) &&
+           !(span->flags & (SPAN_SPURIOUS | SPAN_SPAWNED | SPAN_INTERRUPTED));
 }
 
 // Goes back through an actor on the path. An input could have come later by as long as the actor
@@ -63,7 +56,8 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
             anchor = step;
             waited = 0;
         }
-        struct branch branch = {.join_step = anchor - path_step(path, 0)};
+        struct branch branch = {.join_step = anchor - path_step(path, 0),
+                                .slack_is_least = span.flags & SPAN_ANY};
         for (; has_message && message.read.ts >= span.start;
              has_message = message_next(db, messages, &message)) {
             branch.slack = waited + message.read.ts - message.arrived;
@@ -79,7 +73,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
         branch.link = span.flags & SPAN_MESSAGE  ? LINK_MESSAGE
                       : span.cause == CAUSE_JOIN ? LINK_JOIN
                                                  : LINK_WAKE;
-        branch.inferred = span.flags & SPAN_INFERRED;
+        branch.inferred = span.flags & SPAN_INFERRED || span.cause == CAUSE_FUTEX;
         branch.peer = span.cause == CAUSE_SOCKET ? span.resource : 0;
         consider(search, &span.waker, branch);
         waited += span.woke - span.start;
@@ -87,38 +81,50 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
     sqlite3_reset(messages);
 }
 
-static void add_unawaited_children(struct search *search, GHashTable *parents)
+// What a child itself did last, without following its waits anywhere.
+static struct path *own_steps(struct analysis *analysis, const struct branch *child)
 {
-    const struct subject *subject = &search->path->subject;
+    struct subject subject = {child->actor, child->start, child->end, child->start, child->end};
+    return path_walk(analysis->db, analysis->spans, subject,
+                     &(struct walk_limit){.stays_put = true, .max_steps = MAX_BRANCH_MOVES});
+}
+
+static void add_children(struct search *search, GHashTable *parents, GArray *branches)
+{
+    const struct path *path = search->path;
     struct db *db = search->analysis->db;
     sqlite3_stmt *row =
         db_query(db,
                  "SELECT id, parent_id, start_ns, end_ns FROM _actors"
                  " JOIN _lives ON actor_id = id WHERE start_ns > ? AND start_ns < ?",
-                 DB_INT(subject->from), DB_INT(subject->to));
+                 DB_INT(path->subject.from), DB_INT(path->subject.to));
     while (db_next(db, row)) {
         uint32_t child = sqlite3_column_int64(row, 0), parent = sqlite3_column_int64(row, 1);
         int64_t born = sqlite3_column_int64(row, 2), ended = sqlite3_column_int64(row, 3);
-        if (!id_map_get(parents, parent) || ended <= born || id_map_get(search->involved, child))
+        const struct step *fork = path_step_before(path, born);
+        if (!fork || !id_map_get(parents, parent) || ended <= born ||
+            id_map_get(search->involved, child))
             continue;
+        // A parent that spawns several is on the path only up to one of them.
+        for (int back = 0;
+             back < MAX_BRANCH_MOVES && fork > path_step(path, 0) && fork->actor != parent; back++)
+            fork--;
         struct branch branch = {.actor = child,
                                 .start = born,
-                                .end = MIN(ended, subject->to),
+                                .end = MIN(ended, path->subject.to),
                                 .slack = -1,
-                                .join_step = -1};
-        g_array_append_val(search->branches, branch);
+                                .join_step = -1,
+                                .fork_step = fork->actor == parent ? fork - path_step(path, 0) : -1,
+                                .fork_link = LINK_SPAWN};
+        if (branches->len < MAX_WALKED_BRANCHES)
+            branch.chain = own_steps(search->analysis, &branch);
+        g_array_append_val(branches, branch);
     }
 }
 
-struct merge_test {
-    const struct path *path;
-    int moves_left;
-};
-
-static bool has_met_path(uint32_t actor, int64_t ts, void *data)
+static bool has_met_path(uint32_t actor, int64_t ts, const void *path)
 {
-    struct merge_test *test = data;
-    return test->moves_left-- <= 0 || step_of(test->path, actor, ts);
+    return step_of(path, actor, ts);
 }
 
 static uint32_t main_peer(const struct path *chain)
@@ -144,23 +150,22 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
 {
     const struct path *path = search->path;
     int64_t floor = path->subject.from;
-    struct merge_test test = {path, MAX_BRANCH_MOVES};
     struct subject subject = {branch->actor, floor, branch->end, floor, branch->end};
     branch->chain = path_walk(search->analysis->db, search->analysis->spans, subject,
-                              &(struct walk_limit){has_met_path, &test});
+                              &(struct walk_limit){has_met_path, path, MAX_BRANCH_MOVES, false});
     const GArray *steps = branch->chain->steps;
     branch->start = steps->len ? path_step(branch->chain, 0)->start : branch->end;
     branch->chain->subject.start = branch->chain->subject.from = branch->start;
     branch->peer = branch->peer ?: main_peer(branch->chain);
     const struct step *fork = path_step_before(path, branch->start);
-    if (fork && test.moves_left >= 0)
+    if (fork && steps->len < MAX_BRANCH_MOVES)
         branch->fork_step = fork - path_step(path, 0);
     // Its first steps may be the forking actor's own, on the way to starting it.
     branch->fork_link = branch->chain->first_link;
     for (size_t i = 0; !branch->fork_link && i < steps->len; i++)
         branch->fork_link = path_step(branch->chain, i)->link;
     // Whoever merely held it up is no part of it.
-    for (size_t i = 0; branch->join_step >= 0 && i < steps->len; i++)
+    for (size_t i = 0; i < steps->len; i++)
         if (!path_step(branch->chain, i)->via)
             id_map_put_number(walked_nodes, path_step(branch->chain, i)->node, true);
 }
@@ -169,6 +174,16 @@ static int by_falling_end(const void *left, const void *right)
 {
     const struct branch *a = left, *b = right;
     return COMPARE(b->end, a->end) ?: COMPARE(a->actor, b->actor);
+}
+
+// A moment's reply to the path says nothing about what an actor did with its life.
+static bool is_mere_exchange(const struct search *search, const struct branch *branch)
+{
+    const struct subject *subject = &search->path->subject;
+    const struct actor *actor = catalog_actor(search->analysis->names, branch->actor);
+    int64_t life = MIN(actor->end, subject->to) - MAX(actor->start, subject->from);
+    return branch->end - branch->start < life / 10 &&
+           branch->end - branch->start < (subject->to - subject->from) / 20;
 }
 
 // An input that led to a later one is part of that one's branch, and has no more slack than it.
@@ -181,13 +196,20 @@ static GArray *walk_branches(struct search *search)
         struct branch branch = g_array_index(search->branches, struct branch, i);
         struct span last;
         if (span_before(search->analysis->spans, branch.actor, branch.end, &last) &&
-            id_map_get(walked_nodes, node_id(last.serial, STATE_RUNNING)))
+            id_map_get(walked_nodes, node_id(last.serial, STATE_RUNNING))) {
+            id_map_put_number(search->involved, branch.actor, true);
             continue;
+        }
         branch.fork_step = -1;
-        if (kept->len < MAX_WALKED_BRANCHES)
+        branch.start = CLAMP(catalog_actor(search->analysis->names, branch.actor)->start,
+                             search->path->subject.from, branch.end);
+        if (i < MAX_WALKED_BRANCHES)
             walk_branch(search, &branch, walked_nodes);
-        else
-            branch.start = branch.start ?: branch.end;
+        if (is_mere_exchange(search, &branch)) {
+            path_free(branch.chain);
+            continue;
+        }
+        id_map_put_number(search->involved, branch.actor, true);
         g_array_append_val(kept, branch);
     }
     return kept;
@@ -198,14 +220,13 @@ static void clear_branch(void *branch)
     path_free(((struct branch *)branch)->chain);
 }
 
-GArray *branches_find(struct analysis *analysis, const struct path *path,
-                      const uint8_t *box_of_step)
+GArray *branches_find(struct analysis *analysis, const struct path *path)
 {
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct branch));
     g_autoptr(GHashTable) index = id_map_new(NULL);
     g_autoptr(GHashTable) involved = id_map_new(NULL);
     g_autoptr(GHashTable) scanned = id_map_new(NULL);
-    struct search search = {analysis, path, box_of_step, candidates, index, involved};
+    struct search search = {analysis, path, candidates, index, involved};
     for (size_t i = path->steps->len; i--;) {
         const struct step *step = path_step(path, i);
         id_map_put_number(involved, step->actor, true);
@@ -215,8 +236,8 @@ GArray *branches_find(struct analysis *analysis, const struct path *path,
         id_map_put_number(scanned, step->actor, true);
         scan_inputs(&search, step->actor, step);
     }
-    add_unawaited_children(&search, scanned);
     GArray *branches = walk_branches(&search);
+    add_children(&search, scanned, branches);
     g_array_set_clear_func(branches, clear_branch);
     return branches;
 }

@@ -1,4 +1,4 @@
-// What ran beside a critical path: inputs that came early, and children nobody waited for.
+// What ran beside a critical path: inputs that came early, and other children of its actors.
 #pragma once
 
 #include "causal/analysis.h"
@@ -7,15 +7,16 @@ struct branch {
     uint32_t actor; // where it ends
     uint32_t peer;  // the socket on which it waited longest; 0 for none
     int64_t start, end;
-    int64_t slack;      // how much later it could have ended for free; -1 if nothing waited for it
-    int64_t join_step;  // the step of the path that it leads to; -1 for none
-    int64_t fork_step;  // the step that it comes from; -1 for none
-    struct path *chain; // its own critical path; NULL past the limit on how many are walked
+    int64_t slack;     // how much later it could have ended for free; -1 if no input of it is known
+    int64_t join_step; // the step of the path that it leads to; -1 for none
+    int64_t fork_step; // the step that it comes from; -1 for none
+    struct path *chain; // its critical path, or a child's own steps; NULL past the limit on how
+                        // many are walked
     uint8_t fork_link, link; // how it leaves the path, and how it rejoins it
     bool inferred;
+    bool slack_is_least; // it was one of several things awaited, so it may not have been needed yet
 };
 
-// Of the inputs that one actor gives to one box, only that with the least slack is a branch.
+// Of the inputs that one actor gives on one channel, only the last is a branch.
 // Returns struct branch elements; the array frees their chains.
-GArray *branches_find(struct analysis *analysis, const struct path *path,
-                      const uint8_t *box_of_step);
+GArray *branches_find(struct analysis *analysis, const struct path *path);

@@ -23,7 +23,7 @@ static void add_turn(struct cpu *cpu, int64_t start, uint32_t actor)
     cpu->turns[cpu->count++ % REMEMBERED_TURNS] = (struct turn){start, actor};
 }
 
-void cpu_switched(struct live *live, unsigned number, uint32_t from, uint32_t to)
+static struct cpu *cpu_numbered(struct live *live, unsigned number)
 {
     struct cpu *cpu = id_map_get(live->cpus, number);
     if (!cpu) {
@@ -31,10 +31,22 @@ void cpu_switched(struct live *live, unsigned number, uint32_t from, uint32_t to
         add_turn(cpu, 0, 0);
         id_map_put(live->cpus, number, cpu);
     }
+    return cpu;
+}
+
+void on_turn(struct live *live, const struct event *event)
+{
+    struct cpu *cpu = cpu_numbered(live, event->cpu);
+    add_turn(cpu, CLAMP(event->value, turn_before(cpu, 0)->start, live->now), event->other);
+}
+
+void cpu_switched(struct live *live, unsigned number, uint32_t from, uint32_t to)
+{
+    struct cpu *cpu = cpu_numbered(live, number);
     const struct turn *last = turn_before(cpu, 0);
     if (to && last->actor == to)
         return; // both sides of one switch report it
-    // Switches between outsiders are not seen, so the one that leaves is given the stretch.
+    // The capture began, or came out of a gap, during this turn.
     if (last->actor != from)
         add_turn(cpu, last->start + 1, from);
     add_turn(cpu, live->now, to);

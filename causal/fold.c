@@ -7,7 +7,7 @@
 #include "store/id_map.h"
 
 enum { MAX_PATH_BOXES = 26, MAX_ANCHORS = 10, UNFOLDED_PARTS = 12 };
-enum { NOTABLE_PERCENT = 3, OUTLIER_FACTOR = 3, SLIVER_FACTOR = 20 };
+enum { NOTABLE_PERCENT = 3, LARGE_PART = 5, SLIVER_FACTOR = 20 };
 
 // Consecutive steps of one actor, under one via.
 struct stay {
@@ -20,6 +20,7 @@ struct stay {
 
 struct group {
     int64_t ns, count;
+    int64_t notable_ns, notable_count;
     uint32_t stretch;
     bool anchor, demoted;
 };
@@ -137,8 +138,11 @@ static GArray *classify(struct catalog *names, const struct path *path, GArray *
         if (!id_map_get(numbers, key))
             id_map_put_number(numbers, key, g_array_set_size(kinds, kinds->len + 1)->len);
         stay->likeness = id_map_number(numbers, key) - 1;
-        g_array_index(kinds, struct group, stay->likeness).count++;
-        g_array_index(kinds, struct group, stay->likeness).ns += stay->ns;
+        struct group *kind = &g_array_index(kinds, struct group, stay->likeness);
+        kind->count++;
+        kind->ns += stay->ns;
+        kind->notable_count += is_notable(path, stay->ns);
+        kind->notable_ns += is_notable(path, stay->ns) ? stay->ns : 0;
     }
     return kinds;
 }
@@ -149,6 +153,15 @@ static int by_falling_stay(const void *left, const void *right)
     return COMPARE(b->ns, a->ns);
 }
 
+// Among many alike, a stay must be one of a few that make up most of their time, or itself a
+// large part of it.
+static bool stands_out(const struct stay *stay, const struct group *kind)
+{
+    return kind->count <= OPEN_FAN_OUT || stay->ns >= kind->ns / LARGE_PART ||
+           (kind->notable_count <= OPEN_FAN_OUT &&
+            kind->notable_ns >= kind->ns - kind->ns / LARGE_PART);
+}
+
 // The long stays, but not those that are merely some of many alike.
 static GPtrArray *choose_anchors(const struct path *path, GArray *stays, const GArray *kinds)
 {
@@ -156,8 +169,7 @@ static GPtrArray *choose_anchors(const struct path *path, GArray *stays, const G
     for (size_t i = 0; i < stays->len; i++) {
         struct stay *stay = &g_array_index(stays, struct stay, i);
         const struct group *kind = &g_array_index(kinds, struct group, stay->likeness);
-        if (is_notable(path, stay->ns) &&
-            (kind->count <= OPEN_FAN_OUT || stay->ns / OUTLIER_FACTOR >= kind->ns / kind->count))
+        if (is_notable(path, stay->ns) && stands_out(stay, kind))
             g_ptr_array_add(anchors, stay);
     }
     g_ptr_array_sort(anchors, by_falling_stay);

@@ -79,7 +79,7 @@ static void add_branch(struct box *box, struct catalog *names, struct branch *br
 void fold_sides(struct analysis *analysis, struct fold *fold, const uint8_t *box_of_step)
 {
     int64_t duration = fold->path->subject.to - fold->path->subject.from;
-    fold->branches = branches_find(analysis, fold->path, box_of_step);
+    fold->branches = branches_find(analysis, fold->path);
     g_autoptr(GPtrArray) families = find_families(analysis->names, fold->branches,
                                                   duration / 100 * SLIGHT_PERCENT, box_of_step);
     size_t room = MAX_BOXES - fold->boxes->len;

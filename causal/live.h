@@ -55,6 +55,13 @@ struct life {
     bool consumed;         // anything, since its last wait
     struct any_wait any;
 
+    // Its last wait of any length for another actor, and how long it had run by then.
+    struct {
+        uint32_t waker;
+        int64_t waited, ran;
+    } last_input;
+    GHashTable *futexes; // those of unknown purpose that it has waited on
+
     uint32_t spawner;
     bool joinable;
     bool joined_child; // its last wait was a join of a joinable child
@@ -128,5 +135,6 @@ void channel_free(void *channel);
 // cpus.c
 
 void cpu_switched(struct live *live, unsigned cpu, uint32_t from, uint32_t to);
+void on_turn(struct live *live, const struct event *event);
 // Fills in who held the span's CPU while it was ready.
 void cpu_rivals(struct live *live, struct span *span);

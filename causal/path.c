@@ -13,7 +13,7 @@ struct place {
     uint32_t via;
     int64_t floor; // it must come back out at this time
     bool inferred;
-    bool crossed_gap;
+    bool in_doubt;        // it came here across a gap, or through a wait of unknown purpose
     uint32_t reader;      // it is on its way back to the arrival of an input of this actor
     uint32_t serving;     // the channel of the request being served; other requests are not causes
     uint32_t queued_task; // it is on this task's worker only to see what kept the task waiting
@@ -49,6 +49,7 @@ struct walk {
     struct place at;
     int64_t now;
     enum link link;
+    bool stays_put;
 };
 
 const char *link_word(enum link link)
@@ -84,7 +85,7 @@ static void emit(struct walk *walk, int64_t start, struct step step)
     step.end = MIN(walk->now, subject->to);
     step.actor = step.actor ?: walk->at.actor;
     step.via = walk->at.via;
-    step.flags |= walk->at.inferred || walk->at.crossed_gap ? STEP_INFERRED : 0;
+    step.flags |= walk->at.inferred || walk->at.in_doubt ? STEP_INFERRED : 0;
     step.link = walk->link;
     walk->now = start;
     walk->link = LINK_SEQUENCE;
@@ -102,6 +103,7 @@ static void emit_wait(struct walk *walk, const struct span *span, int64_t start,
     bool unended = span->flags & SPAN_UNENDED && !(span->flags & SPAN_MET_GAP);
     flags |= (unended ? STEP_UNENDED : 0) | (span->flags & SPAN_FOR_ROOM ? STEP_FOR_ROOM : 0) |
              (span->flags & SPAN_BEGAN_EARLIER ? STEP_BEGAN_EARLIER : 0);
+    flags |= span->flags & SPAN_INTERRUPTED ? STEP_INTERRUPTED : 0;
     bool woken = !(span->flags & SPAN_SPURIOUS);
     emit(walk, start,
          (struct step){.state = STATE_WAITING,
@@ -208,7 +210,8 @@ static bool is_unclassified(const struct span *span)
 bool is_contention(const struct span *span)
 {
     return span->cause == CAUSE_LOCK || span->cause == CAUSE_QUEUE || span->cause == CAUSE_DISK ||
-           span->cause == CAUSE_PAGE_FAULT || span->flags & SPAN_FOR_ROOM || is_unclassified(span);
+           span->cause == CAUSE_PAGE_FAULT || span->flags & SPAN_FOR_ROOM ||
+           (is_unclassified(span) && !(span->flags & SPAN_GATHERED));
 }
 
 static struct via via_of(const struct span *span)
@@ -220,14 +223,35 @@ static struct via via_of(const struct span *span)
                         .for_room = span->flags & SPAN_FOR_ROOM};
 }
 
+// A wait that signals have interrupted began before they did.
+static int64_t first_attempt(struct walk *walk, const struct span *span)
+{
+    enum { MOST_PREEMPTIONS = 4 };
+    int64_t start = span->start;
+    struct span earlier = *span;
+    for (int preemptions = 0; start > walk->at.floor && preemptions < MOST_PREEMPTIONS &&
+                              span_before(walk->spans, span->actor, earlier.start, &earlier);) {
+        if (earlier.woke == earlier.start) {
+            preemptions++;
+        } else if (earlier.flags & SPAN_INTERRUPTED && earlier.resource == span->resource) {
+            start = earlier.start;
+            preemptions = 0;
+        } else {
+            break;
+        }
+    }
+    return start;
+}
+
 // Contention: whoever held the thing, but only for as long as the wait lasted.
 static void descend(struct walk *walk, const struct span *span)
 {
     emit_wait(walk, span, MAX(span->waker.ts, span->start), 0);
     if (walk->now <= span->start)
         return;
-    bound(walk, span->start, (struct exit){.action = RETURN});
+    bound(walk, first_attempt(walk, span), (struct exit){.action = RETURN});
     walk->at.via = via_id(walk, via_of(span));
+    walk->at.in_doubt |= is_unclassified(span);
     move_to(walk, span->waker.actor, span->cause == CAUSE_LOCK ? LINK_LOCK : LINK_WAKE,
             span->flags & SPAN_INFERRED || is_unclassified(span));
     if (span->cause == CAUSE_LOCK)
@@ -298,7 +322,7 @@ static void walk_wait(struct walk *walk, const struct span *span)
     if (span->flags & SPAN_UNKNOWN) {
         emit_unknown(walk, span->start, node_id(span->serial, STATE_UNKNOWN));
         // The true chain may have left this actor during the gap.
-        walk->at.crossed_gap = true;
+        walk->at.in_doubt = true;
     } else if (walk->at.queued_task && is_parked(span)) {
         enum cause cause = walk->at.idle_cause;
         emit(walk, span->start,
@@ -417,6 +441,10 @@ static void advance(struct walk *walk)
         return;
     }
     uint32_t actor = walk->at.actor;
+    if (walk->stays_put) {
+        span.waker.serial = span.partner = 0;
+        span.flags &= ~SPAN_INPUT;
+    }
     if (span.end < walk->now)
         emit_unknown(walk, span.end, 0);
     else if (enter_polled_task(walk, &span))
@@ -458,10 +486,13 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
                         .via_ids = id_map_new(NULL),
                         .deaths = id_map_new(NULL),
                         .at = {.actor = subject.actor, .floor = subject.start},
-                        .now = subject.end};
+                        .now = subject.end,
+                        .stays_put = limit && limit->stays_put};
     for (int idle_moves = 0; walk.now > subject.from;) {
         int64_t before = walk.now;
-        if (limit && !walk.exits->len && limit->stop(walk.at.actor, walk.now, limit->data))
+        if (limit && (path->steps->len >= limit->max_steps ||
+                      (limit->stop && !walk.exits->len &&
+                       limit->stop(walk.at.actor, walk.now, limit->data))))
             break;
         if (walk.now <= walk.at.floor) {
             take_exit(&walk);

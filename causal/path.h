@@ -18,6 +18,7 @@ enum step_flag {
     STEP_UNENDED = 1 << 2,
     STEP_FOR_ROOM = 1 << 3,
     STEP_BEGAN_EARLIER = 1 << 4,
+    STEP_INTERRUPTED = 1 << 5,
 };
 
 enum link { LINK_SEQUENCE, LINK_SPAWN, LINK_WAKE, LINK_MESSAGE, LINK_JOIN, LINK_LOCK, LINK_QUEUE };
@@ -62,10 +63,12 @@ struct path {
     enum link first_link; // what led to the first step
 };
 
-// `stop`, if given, ends the walk early when it returns true for the actor and time reached.
+// Ways to cut a walk short, for what is shown beside a path.
 struct walk_limit {
-    bool (*stop)(uint32_t actor, int64_t ts, void *data);
-    void *data;
+    bool (*stop)(uint32_t actor, int64_t ts, const void *data); // may be NULL
+    const void *data;
+    size_t max_steps;
+    bool stays_put; // on the subject's own segments
 };
 
 struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subject subject,

@@ -43,7 +43,12 @@ static void on_gap(struct live *live, const struct event *event)
 static void on_polled(struct live *live, const struct event *event)
 {
     struct life *life = acting_life(live, event->actor);
-    if (!life || life->span.cause != CAUSE_POLL)
+    if (!life)
+        return;
+    // A timer that ended the wait may have been a descriptor's, not the call's own timeout.
+    if (life->span.cause == CAUSE_TIMER && event->cause == CAUSE_TIMER)
+        life->span.resource = event->resource;
+    if (life->span.cause != CAUSE_POLL)
         return;
     life->span.cause = event->cause;
     life->span.resource = event->resource;
@@ -76,6 +81,7 @@ static void handle(const struct event *event, void *data)
         [EVENT_SENT] = on_sent,       [EVENT_ARRIVE] = on_arrive, [EVENT_CONSUME] = on_consume,
         [EVENT_POLLED] = on_polled,   [EVENT_ACQUIRE] = on_lock,  [EVENT_RELEASE] = on_lock,
         [EVENT_EXIT] = on_exit_event, [EVENT_SAMPLE] = on_sample, [EVENT_GAP] = on_gap,
+        [EVENT_TURN] = on_turn,
     };
     struct live *live = data;
     live->now = MAX(live->now + 1, event->ts);

@@ -27,9 +27,9 @@ static void add_short_boxes(cJSON *chain, struct box *const *boxes, size_t count
             !g_ptr_array_find_with_equal_func(names, boxes[i]->name, g_str_equal, NULL))
             g_ptr_array_add(names, boxes[i]->name);
     }
-    GString *text = g_string_new("Short steps");
+    GString *text = g_string_new("Short steps along the way");
     for (size_t i = 0; i < MIN(names->len, NAMES_IN_A_LINE); i++)
-        g_string_append_printf(text, "%s%s", i ? ", " : " in ", (char *)names->pdata[i]);
+        g_string_append_printf(text, "%s%s", i ? ", " : ", in ", (char *)names->pdata[i]);
     g_string_append(text, names->len > NAMES_IN_A_LINE ? " and others." : ".");
     add_line(chain, boxes[0]->start, ns, g_string_free(text, false));
 }
@@ -37,19 +37,16 @@ static void add_short_boxes(cJSON *chain, struct box *const *boxes, size_t count
 static cJSON *chain_json(struct catalog *names, const struct fold *fold, int64_t duration)
 {
     cJSON *chain = cJSON_CreateArray();
-    struct box *const *boxes = (struct box *const *)fold->boxes->pdata;
-    for (size_t i = 0; i < fold->critical_count;) {
-        size_t count = 0;
-        while (i + count < fold->critical_count &&
-               boxes[i + count]->tally.ns < duration / 100 * SHORT_PERCENT)
-            count++;
-        if (count)
-            add_short_boxes(chain, boxes + i, count);
+    g_autoptr(GPtrArray) short_boxes = g_ptr_array_new();
+    for (size_t i = 0; i < fold->critical_count; i++) {
+        struct box *box = fold->boxes->pdata[i];
+        if (box->tally.ns < duration / 100 * SHORT_PERCENT)
+            g_ptr_array_add(short_boxes, box);
         else
-            add_line(chain, boxes[i]->start, boxes[i]->tally.ns,
-                     box_sentence(names, fold->path, boxes[i]));
-        i += MAX(count, 1);
+            add_line(chain, box->start, box->tally.ns, box_sentence(names, fold->path, box));
     }
+    if (short_boxes->len)
+        add_short_boxes(chain, (struct box *const *)short_boxes->pdata, short_boxes->len);
     return chain;
 }
 

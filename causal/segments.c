@@ -46,6 +46,7 @@ void life_free(void *data)
 {
     struct life *life = data;
     release_sends(life);
+    g_clear_pointer(&life->futexes, g_hash_table_unref);
     g_clear_pointer(&life->unjoined, g_array_unref);
     g_free(life);
 }

@@ -161,6 +161,8 @@ static void append_awaited(GString *text, struct catalog *names, enum cause caus
         g_string_append_printf(text, "on a socket, for %s", peer);
     else if (cause == CAUSE_TIMER && name && g_str_has_prefix(name, "timerfd"))
         g_string_append(text, "on a timerfd");
+    else if (cause == CAUSE_TIMER && name && g_str_has_prefix(name, "SIG"))
+        g_string_append_printf(text, "for a timer's %s", name);
     else
         g_string_append_printf(text, "%s%s", wait_phrases[cause][name != NULL], name ?: "");
 }
@@ -201,6 +203,8 @@ static void append_deed(GString *text, struct catalog *names, const struct tally
             g_string_append_printf(text, " (%" G_GINT64_FORMAT " times)", activity->count);
         if (step->flags & STEP_UNENDED)
             g_string_append(text, ", with no end seen");
+        else if (step->flags & STEP_INTERRUPTED)
+            g_string_append(text, ", until a signal came");
         else if (step->waker && catalog_actor(names, step->waker)->role == ROLE_OUTSIDER)
             g_string_append_printf(text, ", until %s woke it from outside the capture",
                                    catalog_actor(names, step->waker)->name);
@@ -251,21 +255,34 @@ static void append_side(GString *text, struct catalog *names, const struct box *
     const char *peer = box->kind == BOX_OTHER ? NULL : catalog_resource(names, branch->peer)->peer;
     if (peer)
         g_string_append_printf(text, " (%s)", peer);
+    const char *verb = box->slack >= 0 || box->kind == BOX_OTHER ? "took" : "lived";
     if (box->count == 1)
-        g_string_append_printf(text, " took %s", DURATION(box->longest));
+        g_string_append_printf(text, " %s %s", verb, DURATION(box->longest));
     else
-        g_string_append_printf(text, " took %s to %s each", DURATION(box->shortest),
+        g_string_append_printf(text, " %s %s to %s each", verb, DURATION(box->shortest),
                                DURATION(box->longest));
-    if (box->slack >= 0)
-        g_string_append_printf(text, ", with %s%s of slack", box->count > 1 ? "at least " : "",
+    if (box->slack >= 0) {
+        g_string_append_printf(text, ", with %s%s of slack",
+                               box->count > 1 || branch->slack_is_least ? "at least " : "",
                                DURATION(box->slack));
-    else
-        g_string_append(text, ", not seen to be waited for");
+    } else if (box->count == 1 && box->tally.ns) {
+        g_string_append(text, ", and ");
+        append_deeds(text, names, &box->tally);
+    }
+}
+
+// Whether a branch is much more, or much less, than the life of the actor that it ends in.
+static bool is_chain(struct catalog *names, const struct box *box)
+{
+    if (box->kind != BOX_BRANCH || box->slack < 0)
+        return false;
+    int64_t born = catalog_actor(names, box->actor)->start, margin = box->longest / 3;
+    return born < box->start - margin || born > box->start + margin;
 }
 
 char *box_sentence(struct catalog *names, const struct path *path, const struct box *box)
 {
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(is_chain(names, box) ? "A chain that ends in " : NULL);
     if (box->kind == BOX_OTHER || box->kind == BOX_PART)
         g_string_printf(text,
                         box->critical ? "In %" G_GINT64_FORMAT " %s, the path"
@@ -276,7 +293,10 @@ char *box_sentence(struct catalog *names, const struct path *path, const struct 
     else
         g_string_append(text, box->name);
     if (box->kind == BOX_REPEAT || box->kind == BOX_GROUP)
-        g_string_append_printf(text, " ×%" G_GINT64_FORMAT, box->count);
+        g_string_append_printf(text,
+                               box->actor && box->critical ? ", in %" G_GINT64_FORMAT " turns,"
+                                                           : " ×%" G_GINT64_FORMAT,
+                               box->count);
 
     if (!box->critical) {
         append_side(text, names, box);
@@ -301,7 +321,7 @@ static bool is_loopback(const char *peer)
 
 char *beyond_capture(struct catalog *names, const struct step *step)
 {
-    if (step->state != STATE_WAITING || step->flags & STEP_TRANSIT)
+    if (step->state != STATE_WAITING || step->flags & (STEP_TRANSIT | STEP_INTERRUPTED))
         return NULL;
     const struct actor *waker = step->waker ? catalog_actor(names, step->waker) : NULL;
     const struct resource *resource = catalog_resource(names, step->resource);

@@ -54,6 +54,25 @@ static void note_release(struct live *live, const struct span *span, int64_t wok
     db_batch_add(live->releases, (int64_t[]){span->resource, woke, span->waker.actor});
 }
 
+// Waits that come back to back, each ended by another actor that never waits there itself, collect
+// results. Those who take turns at a lock all wait on it.
+static void note_gathering(struct live *live, struct life *life)
+{
+    enum { MUCH_LESS = 10 };
+    struct span *span = &life->span;
+    if (!span->waker.serial ||
+        (span->cause != CAUSE_FUTEX && span->cause != CAUSE_CONDITION && span->cause != CAUSE_JOIN))
+        return;
+    const struct life *waker = id_map_get(live->lives, span->waker.actor);
+    int64_t waited = span->woke - span->start, ran = life->time_in[STATE_RUNNING];
+    bool back_to_back = ran - life->last_input.ran < life->last_input.waited / MUCH_LESS;
+    if (span->cause == CAUSE_FUTEX && back_to_back && life->last_input.waker != span->waker.actor &&
+        !(waker && waker->futexes && id_map_get(waker->futexes, span->resource)))
+        span->flags |= SPAN_GATHERED | SPAN_INFERRED;
+    if (!back_to_back || waited > life->last_input.waited / MUCH_LESS)
+        life->last_input = (typeof(life->last_input)){span->waker.actor, waited, ran};
+}
+
 static void apply_wake(struct live *live, struct life *life, const struct wake *wake, int64_t woke,
                        bool mirrored)
 {
@@ -67,7 +86,9 @@ static void apply_wake(struct live *live, struct life *life, const struct wake *
     span->context = event->context;
     span->waker = wake->origin;
     span->waker.ts = MIN(span->waker.ts, woke);
-    if (event->context == CONTEXT_TIMER) {
+    if (event->flags & EVENT_INTERRUPTED) {
+        span->flags |= SPAN_INTERRUPTED;
+    } else if (event->context == CONTEXT_TIMER) {
         span->cause = CAUSE_TIMER;
         span->due = event->value ?: life->due;
     }
@@ -80,6 +101,7 @@ static void apply_wake(struct live *live, struct life *life, const struct wake *
     if (awaits_worker && span->due)
         woke = CLAMP(span->due, span->start + 1, woke);
     become_ready(life, woke);
+    note_gathering(live, life);
 
     if (span->cause == CAUSE_LOCK && span->resource && span->waker.serial && !mirrored &&
         !(span->flags & SPAN_WOKE_EARLY))
@@ -189,6 +211,10 @@ static void stop(struct live *live, struct life *life, const struct event *event
     span->call = event->call;
     span->flags |= wait_flags(event);
     life->consumed = false;
+    if (event->cause == CAUSE_FUTEX) {
+        life->futexes = life->futexes ?: id_map_new(NULL);
+        id_map_put_number(life->futexes, event->resource, true);
+    }
     if (keeps_any_wait(event->cause))
         return;
     life->any = (struct any_wait){0};

@@ -30,9 +30,10 @@ static void print_path(struct analysis *analysis, const struct path *path)
 {
     g_autofree char *label = subject_label(analysis, path->subject);
     print_text(stdout, label);
-    printf(": %s in %u steps\n\n%13s %13s  %-8s %-10s %s\n",
-           DURATION(path->subject.to - path->subject.from), path->steps->len, "start (ms)",
-           "length (ms)", "state", "cause", "actor");
+    printf(": %s in %u step%s\n\n%13s %13s  %-8s %-10s %s\n",
+           DURATION(path->subject.to - path->subject.from), path->steps->len,
+           path->steps->len == 1 ? "" : "s", "start (ms)", "length (ms)", "state", "cause",
+           "actor");
     for (size_t i = 0; i < path->steps->len; i++)
         print_step(analysis->names, path, path_step(path, i));
     g_autoptr(fold_t) fold = fold_path(analysis, path, false);

@@ -24,8 +24,10 @@ enum span_flag {
     SPAN_INPUT = 1 << 11,   // begins with a message that the path should follow
     SPAN_IDLE = 1 << 12,
     SPAN_TASK = 1 << 13,
-    SPAN_MET_GAP = 1 << 14,    // why no end was seen; it may well have had one
-    SPAN_WOKE_EARLY = 1 << 15, // the wakeup came before the actor had stopped
+    SPAN_MET_GAP = 1 << 14,     // why no end was seen; it may well have had one
+    SPAN_WOKE_EARLY = 1 << 15,  // the wakeup came before the actor had stopped
+    SPAN_GATHERED = 1 << 16,    // a futex of unknown purpose that is used to collect results
+    SPAN_INTERRUPTED = 1 << 17, // a signal ended the wait, not what it was for
 };
 
 enum message_flag {

@@ -8,7 +8,7 @@
 #define CAUSES(X)                                                                          \
     X(NONE, "none", "Not waiting")                                                         \
     X(TIMER, "timer", "A sleep or a timeout")                                              \
-    X(LOCK, "lock", "A mutex, read-write lock, semaphore, file lock or kernel lock")       \
+    X(LOCK, "lock", "A mutex, read-write lock or file lock")                               \
     X(CONDITION, "condition", "A condition variable, barrier, channel or parked thread")   \
     X(JOIN, "join", "The end of a thread, task or child process")                          \
     X(PIPE, "pipe", "Data from a pipe, or room in it")                                     \
@@ -17,7 +17,7 @@
     X(SIGNAL, "signal", "A signal, or being stopped by one")                               \
     X(CPU, "cpu", "A CPU to run on")                                                       \
     X(QUEUE, "queue", "A worker, or a reader busy with other things")                      \
-    X(FUTEX, "futex", "A futex whose purpose the stack does not reveal")                   \
+    X(FUTEX, "futex", "A semaphore, or a futex whose purpose the stack does not reveal")   \
     X(POLL, "poll", "epoll, poll or select, where no ready descriptor was seen")           \
     X(IO_URING, "io_uring", "An io_uring completion")                                      \
     X(PAGE_FAULT, "page_fault", "A page of memory")                                        \
@@ -92,6 +92,8 @@ enum event_kind {
     EVENT_SAMPLE,
     // `bytes` events were lost from now until `value`. No actor.
     EVENT_GAP,
+    // Since `value`, unseen, `cpu` has been held by the outsider `other`, or by nobody. No actor.
+    EVENT_TURN,
     EVENT_KIND_COUNT
 };
 
@@ -116,6 +118,8 @@ enum event_flag {
     EVENT_JOINABLE = 1 << 14, // it may be joined without any event saying so
     // SUSPEND
     EVENT_IDLE = 1 << 15, // a worker with nothing to do
+    // WAKE
+    EVENT_INTERRUPTED = 1 << 16, // by a signal: what it waited for has not come
 };
 
 struct event {

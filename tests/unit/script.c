@@ -95,13 +95,21 @@ static uint32_t flag_named(const char *word)
         const char *word;
         enum event_flag flag;
     } flags[] = {
-        {"for-room", EVENT_FOR_ROOM}, {"any", EVENT_ANY},
-        {"again", EVENT_AGAIN},       {"snapshot", EVENT_SNAPSHOT},
-        {"by-send", EVENT_BY_SEND},   {"on-behalf", EVENT_ON_BEHALF},
-        {"empty", EVENT_EMPTY},       {"opening", EVENT_OPENING},
-        {"closing", EVENT_CLOSING},   {"unknown-length", EVENT_UNKNOWN_LENGTH},
-        {"awaited", EVENT_AWAITED},   {"task", EVENT_TASK},
-        {"joinable", EVENT_JOINABLE}, {"idle", EVENT_IDLE},
+        {"for-room", EVENT_FOR_ROOM},
+        {"any", EVENT_ANY},
+        {"again", EVENT_AGAIN},
+        {"snapshot", EVENT_SNAPSHOT},
+        {"by-send", EVENT_BY_SEND},
+        {"on-behalf", EVENT_ON_BEHALF},
+        {"empty", EVENT_EMPTY},
+        {"opening", EVENT_OPENING},
+        {"closing", EVENT_CLOSING},
+        {"unknown-length", EVENT_UNKNOWN_LENGTH},
+        {"awaited", EVENT_AWAITED},
+        {"task", EVENT_TASK},
+        {"joinable", EVENT_JOINABLE},
+        {"idle", EVENT_IDLE},
+        {"interrupted", EVENT_INTERRUPTED},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
         if (g_str_equal(word, flags[i].word))
@@ -165,7 +173,7 @@ static const struct verb {
     {"read", EVENT_CONSUME, WITH_BYTES, 0},     {"join", EVENT_CONSUME, WITH_OTHER, 0},
     {"polled", EVENT_POLLED, ALONE, 0},         {"acquire", EVENT_ACQUIRE, WITH_LOCK, 0},
     {"release", EVENT_RELEASE, WITH_LOCK, 0},   {"exit", EVENT_EXIT, ALONE, 0},
-    {"lost-until", EVENT_GAP, WITH_TIME, 0},
+    {"held-since", EVENT_TURN, WITH_TIME, 0},   {"lost-until", EVENT_GAP, WITH_TIME, 0},
 };
 
 static const struct verb *verb_named(const struct script *script, const char *word)
@@ -187,7 +195,8 @@ static void write_event(struct script *script, int64_t ts, char **words)
                           .kind = verb->kind,
                           .cause = verb->cause};
     enum context context = courier_named(words[0]);
-    bool has_actor = context == CONTEXT_THREAD && verb->kind != EVENT_GAP;
+    bool has_actor =
+        context == CONTEXT_THREAD && verb->kind != EVENT_GAP && verb->kind != EVENT_TURN;
     event.actor = has_actor ? actor_named(script, words[0]) : 0;
     event.context = verb->kind == EVENT_WAKE ? context : CONTEXT_NONE;
     event.bytes = verb->kind == EVENT_GAP;

@@ -44,7 +44,7 @@ test("a repeat shows its sum, and a group its range and least slack", () => {
   assert.equal(format.boxTime({ ...box, critical: true }), "900 ns");
   assert.equal(format.boxTime({ ...box, critical: false }), "100 ns – 500 ns");
   assert.equal(format.boxSlack(box), "slack ≥ 0 ns");
-  assert.equal(format.boxSlack({ ...box, slack_ns: null }), "no waiter seen");
+  assert.equal(format.boxSlack({ ...box, slack_ns: null }), "beside the path");
 });
 
 test("a running box names a function only if it has most of the samples", () => {

@@ -86,7 +86,7 @@ export function boxTime(box: Box): string {
 }
 
 export function boxSlack(box: Box): string {
-  if (box.slack_ns === null) return "no waiter seen";
+  if (box.slack_ns === null) return "beside the path";
   return `slack ${box.count > 1 ? "≥ " : ""}${duration(box.slack_ns)}`;
 }
 
