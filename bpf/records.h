@@ -175,10 +175,19 @@ struct wait_reason {
     __u16 flags;
 };
 
+// Switches between untraced threads are not recorded; this is all that is kept of them.
+struct unseen_turns {
+    __u64 busy_since;  // when the CPU last stopped being idle, or 0 if it has not been
+    __u64 last_switch; // 0 if there was none
+};
+
 struct switch_record {
     struct record head;
     __u64 next; // 0 is the idle task, here and in `head.thread`
-    struct wait_reason reason;
+    union {
+        struct wait_reason reason;  // if the thread that leaves is traced
+        struct unseen_turns unseen; // if not
+    };
 };
 
 struct snapshot_record {

@@ -84,7 +84,8 @@ static __always_inline void explain_own_wait(void *ctx, struct task_struct *task
         reason->flags |= WAIT_KERNEL_STACK;
     if (*mark & MARK_SLEPT)
         reason->flags |= WAIT_AGAIN;
-    if (reason->call >= 0)
+    // A stopped thread has already left its call, so nothing would clear the mark.
+    if (reason->call >= 0 && !(reason->flags & WAIT_STOPPED))
         *mark |= MARK_SLEPT;
 }
 
@@ -101,10 +102,15 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
         adopt(next, next_mark);
     __u32 flags = (*prev_mark & MARK_TRACED ? SWITCH_PREV_TRACED : 0) |
                   (*next_mark & MARK_TRACED ? SWITCH_NEXT_TRACED : 0);
-    if (!flags)
-        return 0;
-
     __u64 ts = bpf_ktime_get_ns();
+    if (!flags) {
+        cpu->unseen.last_switch = ts;
+        cpu->unseen.busy_since = prev->pid ? cpu->unseen.busy_since : ts;
+        return 0;
+    }
+    struct unseen_turns unseen = cpu->unseen;
+    cpu->unseen = (struct unseen_turns){};
+
     if (prev->pid)
         announce(prev, prev_mark, ts);
     if (next->pid)
@@ -127,7 +133,10 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
     record->head.flags = flags;
     record->head.stack = stack;
     record->next = next->pid ? (__u64)next : 0;
-    record->reason = reason;
+    if (flags & SWITCH_PREV_TRACED)
+        record->reason = reason;
+    else
+        record->unseen = unseen;
     submit(record);
     return 0;
 }

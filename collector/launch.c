@@ -19,10 +19,6 @@ static G_NORETURN void run_when_released(int gate, char *const *command)
     if (become_invoking_user(true, &error))
         execvp(command[0], command);
     int failure = error ? EPERM : errno;
-    // execvp says EACCES if any folder of PATH was closed to it, even when nothing was found.
-    g_autofree char *found = g_find_program_in_path(command[0]);
-    if (failure == EACCES && !strchr(command[0], '/') && !found)
-        failure = ENOENT;
     send(gate, &failure, sizeof(failure), MSG_NOSIGNAL);
     _exit(failure == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
@@ -42,6 +38,25 @@ bool launch_prepare(struct launch *launch, char *const *command, GError **error)
     return true;
 }
 
+static bool cannot_run(const char *name, int failure, GError **error)
+{
+    if (failure == ENOENT && !strchr(name, '/'))
+        return fail(error, "%s: command not found%s", name,
+                    g_getenv("SUDO_USER") ? " (sudo may have reset PATH; give its full path)" : "");
+    return fail(error, "cannot run %s: %s", name, g_strerror(failure));
+}
+
+bool launch_check(struct launch *launch, const char *name, GError **error)
+{
+    g_autofree char *found = g_find_program_in_path(name);
+    if (found)
+        return true;
+    int failure = !strchr(name, '/') ? ENOENT : access(name, X_OK) < 0 ? errno : EISDIR;
+    launch_cancel(launch);
+    launch->status = failure == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+    return cannot_run(name, failure, error);
+}
+
 bool launch_release(struct launch *launch, const char *name, GError **error)
 {
     int failure = 0;
@@ -53,10 +68,7 @@ bool launch_release(struct launch *launch, const char *name, GError **error)
     if (!failure)
         return true;
     launch_reap(launch, true);
-    if (failure == ENOENT && !strchr(name, '/'))
-        return fail(error, "%s: command not found%s", name,
-                    g_getenv("SUDO_USER") ? " (sudo may have reset PATH; give its full path)" : "");
-    return fail(error, "cannot run %s: %s", name, g_strerror(failure));
+    return cannot_run(name, failure, error);
 }
 
 bool launch_reap(struct launch *launch, bool block)

@@ -66,12 +66,20 @@ bool is_library_frame(const char *module_path, const char *function, const char 
            contains_any(file, LIST("/include/c++/")) || (function && is_libc_function(function));
 }
 
+bool is_parking_lock(const char *function)
+{
+    return contains_any(function, LIST("RawMutex::", "RawRwLock::"));
+}
+
 enum cause futex_purpose(const char *function)
 {
-    if (contains_any(function,
-                     LIST("lll_lock_wait", "pthread_mutex_", "pthread_rwlock_", "pthread_once",
-                          "mtx_lock", "::lock_contended", "::read_contended", "::write_contended",
-                          "RawMutex::", "RawRwLock::", "__cxa_guard_acquire")))
+    // pthread_once is not here: whatever waits inside the function that it calls has it on its
+    // stack.
+    if (is_parking_lock(function) ||
+        contains_any(function, LIST("lll_lock_wait", "pthread_mutex_", "pthread_rwlock_",
+                                    "mtx_lock", "::lock_contended", "::read_contended",
+                                    "::write_contended", "__cxa_guard_acquire", "GOMP_critical",
+                                    "GOMP_atomic", "omp_set_lock", "omp_set_nest_lock")))
         return CAUSE_LOCK;
     if (contains_any(function,
                      LIST("pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thrd_join")))
@@ -79,7 +87,8 @@ enum cause futex_purpose(const char *function)
     if (contains_any(function, LIST("pthread_cond_", "pthread_barrier_wait", "cnd_wait", "Condvar",
                                     "thread::park", "Thread::park", "Parker::park",
                                     "::mpmc::", "::mpsc::", "_M_futex_wait_until", "__atomic_wait",
-                                    "gomp_barrier_wait", "gomp_team_barrier_wait")))
+                                    "gomp_barrier_wait", "gomp_team_barrier_wait", "GOMP_barrier",
+                                    "GOMP_parallel_end", "GOMP_loop_end", "GOMP_taskwait")))
         return CAUSE_CONDITION;
     return CAUSE_FUTEX;
 }

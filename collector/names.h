@@ -11,3 +11,5 @@ bool is_library_frame(const char *module_path, const char *function, const char 
 
 // LOCK, CONDITION or JOIN if the function gives a futex wait that meaning, else FUTEX.
 enum cause futex_purpose(const char *function);
+// Whether it is a lock that sleeps by parking its thread.
+bool is_parking_lock(const char *function);

@@ -97,8 +97,8 @@ static bool open_trace(struct recorder *recorder, GError **error)
     g_autofree char *kept_as = NULL;
     if (!reserved)
         return false;
-    // Nothing is moved until the command is known to exist. Meanwhile the ring holds its events.
-    if ((options->command && !launch_release(&recorder->launch, options->command[0], error)) ||
+    // No earlier trace is moved for a command that cannot run.
+    if ((options->command && !launch_check(&recorder->launch, options->command[0], error)) ||
         !trace_file_claim(reserved, options->output, &kept_as, error)) {
         g_unlink(reserved);
         return false;
@@ -140,7 +140,9 @@ static bool start(struct recorder *recorder, GError **error)
     if (probes_sampling_failure(recorder->probes))
         tell(recorder, "cannot sample (%s), so running time will have no function names",
              probes_sampling_failure(recorder->probes));
-    return writer_commit(recorder->writer, error);
+    // Last, so that none of the setting up competes with the command.
+    return writer_commit(recorder->writer, error) &&
+           (!options->command || launch_release(&recorder->launch, options->command[0], error));
 }
 
 // Returns whether the ring is empty.
@@ -242,6 +244,8 @@ bool record_trace(const struct recording_options *options, struct recording_resu
         close(recorder.signals);
         sigprocmask(SIG_SETMASK, &recorder.old_mask, NULL);
     }
+    if (!started && recorder.writer)
+        g_unlink(options->output); // it holds nothing
     bool never_ran = !started && (recorder.launch.status == STATUS_NOT_FOUND ||
                                   recorder.launch.status == STATUS_CANNOT_RUN);
     *result = (struct recording_result){.status = recorded || never_ran ? recorder.launch.status

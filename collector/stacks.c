@@ -18,6 +18,7 @@ struct point {
     uint32_t id;
     enum cause futex_purpose;
     Dwarf_Frame *rules; // or NULL
+    bool is_parking_lock;
 };
 
 struct stacks {
@@ -85,8 +86,9 @@ static const struct point *module_point(struct stacks *stacks, struct module *mo
         return point;
     g_autofree char *name = symbol_name(module, address);
     point = g_new(struct point, 1);
-    *point = (struct point){writer_address(stacks->writer, module->id, address),
-                            futex_purpose(name), module_frame(module, address)};
+    *point =
+        (struct point){writer_address(stacks->writer, module->id, address), futex_purpose(name),
+                       module_frame(module, address), is_parking_lock(name)};
     struct frame frame = {name, .library = is_library_frame(module->path, name, NULL)};
     writer_frames(stacks->writer, point->id, &frame, 1);
     id_map_put(module->points, address, point);
@@ -106,7 +108,7 @@ static const struct point *jit_point(struct stacks *stacks, struct address_space
     }
     point = g_new(struct point, 1);
     *point = (struct point){writer_address(stacks->writer, stacks->anonymous_module, address),
-                            CAUSE_FUTEX, NULL};
+                            CAUSE_FUTEX, NULL, false};
     // Unless a perf map names it, it says nothing about where the program was.
     writer_frames(stacks->writer, point->id, &(struct frame){.library = true}, 1);
     id_map_put(space->jit_points, address, point);
@@ -198,11 +200,14 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
 
     uint32_t stack = 0;
     enum cause purpose = CAUSE_FUTEX;
+    bool parks_for_a_lock = false;
     for (size_t i = depth; i--;) {
         stack = writer_stack(stacks->writer, stack, points[i]->id);
         // The innermost meaning counts, but a lock built on parking is still a lock.
-        if (i < PURPOSE_DEPTH && points[i]->futex_purpose != CAUSE_FUTEX && purpose != CAUSE_LOCK)
-            purpose = points[i]->futex_purpose;
+        enum cause inner = i < PURPOSE_DEPTH ? points[i]->futex_purpose : CAUSE_FUTEX;
+        if (inner != CAUSE_FUTEX && !(parks_for_a_lock && inner == CAUSE_CONDITION))
+            purpose = inner;
+        parks_for_a_lock = i < PURPOSE_DEPTH && (parks_for_a_lock || points[i]->is_parking_lock);
     }
     if (purpose != CAUSE_FUTEX)
         id_map_put_number(stacks->purposes, stack, purpose);

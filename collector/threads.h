@@ -23,6 +23,7 @@ struct wait {
     enum cause cause;
     uint32_t flags; // the event's
     enum file_type file_type;
+    bool is_interruptible;
     uint32_t resource;
 };
 
@@ -67,6 +68,7 @@ struct translator {
     GHashTable *processes; // pid -> struct process, while it has threads
     GHashTable *unreaped;  // (parent, its pid for the child) -> the actor that ended that process
     GHashTable *copies;    // ticket -> stack
+    uint32_t unseen_actor; // stands for outsiders whose switches were not recorded
     uint32_t calls[MAX_SYSCALLS];
 };
 

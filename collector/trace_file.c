@@ -16,7 +16,9 @@ char *trace_file_reserve(const char *path, GError **error)
     g_autofree char *reserved = g_strconcat(path, ".XXXXXX", NULL);
     int file = g_mkstemp_full(reserved, O_RDWR | O_CLOEXEC, 0600);
     if (file < 0) {
-        fail(error, "cannot write %s: %s", path, g_strerror(errno));
+        fail(error, "cannot write %s: %s%s", path, g_strerror(errno),
+             errno == EACCES && g_getenv("SUDO_UID") ? " (it is written as the user who ran sudo)"
+                                                     : "");
         return NULL;
     }
     close(file);

@@ -130,12 +130,32 @@ static void explain_wait(struct translator *translator, struct thread *thread,
         event->stack = stacks_add_kernel(translator->stacks, event->stack, thread->kernel_stack);
     thread->poll_is_explained = false;
     thread->woken_through = 0;
-    thread->wait = (struct wait){event->cause, event->flags, file_type, event->resource};
+    thread->wait = (struct wait){event->cause, event->flags, file_type,
+                                 !(reason->flags & WAIT_UNINTERRUPTIBLE), event->resource};
 }
 
 static uint32_t actor_of(const struct thread *thread)
 {
     return thread ? thread->actor : 0;
+}
+
+// The thread that gives a CPU back to the capture need not have had it all the while.
+static void note_unseen_turns(struct translator *translator, const struct switch_record *record,
+                              uint32_t last)
+{
+    if (!translator->unseen_actor)
+        translator->unseen_actor =
+            writer_actor(translator->writer, &(struct actor_description){.name = "untraced threads",
+                                                                         .role = ROLE_OUTSIDER});
+    const struct unseen_turns *unseen = &record->unseen;
+    const uint64_t since[] = {0, unseen->busy_since, unseen->last_switch};
+    const uint32_t holders[] = {0, translator->unseen_actor, last};
+    for (size_t i = 0; i < G_N_ELEMENTS(since); i++) {
+        struct event event = event_at(translator, &record->head, EVENT_TURN, 0);
+        event.value = trace_time(translator, since[i]);
+        event.other = holders[i];
+        writer_event(translator->writer, &event);
+    }
 }
 
 void on_switch_record(struct translator *translator, const struct switch_record *record)
@@ -163,6 +183,8 @@ void on_switch_record(struct translator *translator, const struct switch_record 
     if (head->flags & SWITCH_NEXT_TRACED && next && next->process) {
         struct event event = event_at(translator, head, EVENT_RUN, next->actor);
         event.other = prev_actor;
+        if (!(head->flags & SWITCH_PREV_TRACED) && record->unseen.last_switch)
+            note_unseen_turns(translator, record, prev_actor);
         deliver_early_wakeup(translator, next);
         if (next->wait.cause)
             next->resumed = *head;

@@ -25,8 +25,10 @@ static void explain_signal(struct translator *translator, const struct wait *wai
     if (waits_for_a_holder(wait))
         event->other = 0;
     if (wait->cause != CAUSE_SIGNAL &&
-        (signal == SIGKILL || (wait->cause != CAUSE_TIMER && wait->cause != CAUSE_POLL)))
+        (signal == SIGKILL || (wait->cause != CAUSE_TIMER && wait->cause != CAUSE_POLL))) {
+        event->flags |= wait->cause == CAUSE_JOIN && signal == SIGCHLD ? 0 : EVENT_INTERRUPTED;
         return;
+    }
     const char *abbreviation = sigabbrev_np(signal);
     g_autofree char *name = abbreviation ? g_strconcat("SIG", abbreviation, NULL)
                                          : g_strdup_printf("signal %d", signal);
@@ -38,7 +40,8 @@ static void explain_exit(const struct wait *wait, const struct wakeup *wakeup, s
 {
     enum cause cause = event->cause ?: wait->cause;
     int signal = wakeup->record.signal;
-    if (cause == CAUSE_JOIN || (cause == CAUSE_SIGNAL && signal == SIGCHLD) ||
+    if ((cause == CAUSE_JOIN && !(event->flags & EVENT_INTERRUPTED)) ||
+        (cause == CAUSE_SIGNAL && signal == SIGCHLD) ||
         (cause == CAUSE_FUTEX && wakeup->by_sibling && !signal)) {
         event->cause = CAUSE_JOIN;
         event->resource = wakeup->ended;
@@ -86,7 +89,7 @@ static void deliver(struct translator *translator, struct thread *woken,
         event.resource = files_resource(translator->files, ready, false);
     else if (ready)
         explain_ready_file(translator, ready, flags & WOKEN_WRITABLE || by_reader, &event);
-    else if (record->signal && !in_transfer)
+    else if (record->signal && !in_transfer && wait->is_interruptible)
         explain_signal(translator, wait, record->signal, &event);
 
     if ((record->waker_channel && record->context == WAKE_SOFTIRQ) ||

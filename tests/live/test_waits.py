@@ -87,7 +87,9 @@ def test_a_wait_is_explained_without_libcs_debug_symbols(bare_trace, scene):
     check_scene(bare_trace, scene, *ON_THREADS[scene])
 
 
-@pytest.mark.parametrize("scene", ["mutex", "condition", "pipe", "unix", "tcp", "epoll_tcp"])
+@pytest.mark.parametrize(
+    "scene", ["mutex", "condition", "pipe", "unix", "tcp", "epoll_tcp", "poll_tcp"]
+)
 def test_the_waker_has_a_stack(trace, scene):
     assert "be_waker" in trace.functions(wait_of(trace, scene).waker_stack_id)
 

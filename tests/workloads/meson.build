@@ -10,6 +10,7 @@ workloads = [
   'proxy',
   'quitter',
   'relay',
+  'signalled',
   'sleeper',
   'stuck',
   'wait_descriptors',
