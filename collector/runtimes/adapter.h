@@ -1,0 +1,54 @@
+// The interface between the collector and one async runtime.
+//
+// An adapter recognises its runtime in a process, gets events out of it, and says what they mean
+// with the calls of tasks.h. It has two ways to get them: probes on instructions, and marks that a
+// module inside the process writes. If it does not understand a version, it says so with
+// host_warn() and reports no tasks.
+#pragma once
+
+#include "collector/runtimes/tasks.h"
+
+struct host;
+
+struct adapter {
+    const char *name; // as `actors.runtime` shows it
+
+    // Any hook may be NULL. `*state` is the adapter's own, one per process, and starts as NULL.
+
+    // Before a command is launched. Returns `environment`, changed with g_environ_setenv().
+    char **(*prepare_launch)(struct host *host, char **environment);
+    // A process has mapped a file of code, or had it mapped when the capture began.
+    void (*code_mapped)(struct host *host, struct traced_process *process, void **state,
+                        struct module *module, uint64_t bias);
+    // A probe that it attached has been hit, or its in-process module has written marks.
+    void (*record)(struct host *host, struct traced_process *process, void **state,
+                   struct moment moment, const struct runtime_record *record, size_t size);
+    // The process has ended or called exec, or the capture is over. Slow naming belongs in finish.
+    void (*free_state)(struct host *host, void *state);
+    // Once, after the program is out of the way and before the trace is closed.
+    void (*finish)(struct host *host);
+};
+
+struct probe_site {
+    uint64_t address; // within the module, as its symbols count
+    uint32_t cookie;  // comes back in the record; at most 24 bits
+};
+
+// Attaches the BPF program of that name to these instructions, in this process only. They come off
+// when the process or the capture ends. The program `on_probe` sends a struct probe_record.
+bool host_attach(struct host *host, struct traced_process *process, const char *program,
+                 struct module *module, const struct probe_site *sites, size_t count);
+
+// One line to the user, once per text, which is also kept in the trace.
+void host_warn(struct host *host, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+// Writes a file into a folder that the command can read, and that goes when the capture ends.
+// Returns the folder, or NULL. For prepare_launch.
+const char *host_publish(struct host *host, const char *name, const char *contents, size_t size);
+
+// State that an adapter keeps for the whole capture; NULL at first. It frees that in finish.
+void **host_state(struct host *host);
+
+// Reads the memory of a process that is still alive.
+bool host_read(struct host *host, struct traced_process *process, uint64_t address, void *bytes,
+               size_t size);

@@ -1,0 +1,67 @@
+// What adapters say about tasks, turned into the trace's events.
+//
+// A task is known by a key of the adapter's choice, such as its address, which may be reused once
+// the task has ended. Calls may come late or out of order across threads, since each has its time.
+#pragma once
+
+#include "collector/module.h"
+#include "store/writer.h"
+
+struct tasks;
+
+struct traced_process {
+    uint32_t pid;
+    bool attached; // it was running before the capture, so it has no module and had no hold
+    struct tasks *tasks;
+};
+
+// When something happened, and on which thread.
+struct moment {
+    int64_t ts; // as the trace counts it
+    uint32_t thread;
+    uint32_t stack; // the thread's native stack, if the record had one
+    uint16_t cpu;
+};
+
+// A time on CLOCK_MONOTONIC as the trace counts it.
+int64_t tasks_time(const struct tasks *tasks, uint64_t monotonic_ns);
+
+// The task's actor, or 0 if it is unknown or has ended.
+uint32_t task_find(struct tasks *tasks, uint64_t key);
+// A new task, ready to run, spawned by whatever the thread is running. Returns its actor.
+uint32_t task_spawn(struct tasks *tasks, struct moment at, uint64_t key, const char *name);
+// A task whose spawn was not seen.
+uint32_t task_discover(struct tasks *tasks, uint64_t key, const char *name);
+void task_rename(struct tasks *tasks, uint32_t task, const char *name);
+
+// The thread begins to poll the task. Polls may nest.
+void task_run(struct tasks *tasks, struct moment at, uint32_t task);
+
+// Either part may be 0 where it is not known. A wakeup may add what its suspension did not know.
+struct awaited {
+    enum cause cause; // QUEUE: it yields, and stays ready
+    uint32_t resource;
+};
+
+// The poll is over and the task is not done. `stack` is where it is suspended.
+void task_suspend(struct tasks *tasks, struct moment at, uint32_t task, struct awaited awaited,
+                  uint32_t stack);
+// With CONTEXT_THREAD the waker is whatever the thread is running. CONTEXT_TIMER takes the time
+// it was due, or 0. With CONTEXT_DRIVER, the task's next read tells who the sender was.
+void task_wake(struct tasks *tasks, struct moment at, uint32_t task, enum context context,
+               struct awaited awaited, int64_t due);
+// It ends any poll in progress, and frees the key.
+void task_end(struct tasks *tasks, struct moment at, uint64_t key);
+
+// Whatever the thread is running takes the result of the actor `child`, whether or not it had to
+// wait. With `awaited`, it was doing nothing else meanwhile, as in block_on.
+void task_join(struct tasks *tasks, struct moment at, uint32_t child, bool awaited);
+void task_acquire(struct tasks *tasks, struct moment at, uint32_t lock);
+void task_release(struct tasks *tasks, struct moment at, uint32_t lock);
+
+// A lock, queue or the like, interned by its key.
+uint32_t tasks_resource(struct tasks *tasks, uint64_t key, const char *name);
+// The stack that has `frame` on top of the stack `caller`, which may be 0. Interned.
+uint32_t tasks_stack(struct tasks *tasks, uint32_t caller, const struct frame *frame);
+// The thread was running at `stack`: for frames that the native stack cannot show.
+void tasks_sample(struct tasks *tasks, struct moment at, uint32_t stack);
