@@ -32,6 +32,8 @@ subdir('cli')
 
 whywait = executable('whywait', cli_sources, dependencies: [collector, causal, server], install: true)
 
+install_headers('include/whywait.h')
+
 subdir('demo')
 subdir('tests/bench')
 if get_option('tests')

@@ -5,6 +5,7 @@
 
 #include "files.bpf.h"
 #include "polls.bpf.h"
+#include "runtimes.bpf.h"
 #include "stacks.bpf.h"
 
 enum { CONNECT_SLOTS = 4096 };
@@ -68,9 +69,12 @@ SEC("tp_btf/sys_enter")
 int BPF_PROG(on_call, struct pt_regs *regs)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!mark_if_traced(task->pid))
+    __u8 *mark = mark_if_traced(task->pid);
+    if (!mark)
         return 0;
     enum call_class class = class_of(regs);
+    if (on_runtime_call(task, mark, regs, class))
+        return 0;
     if (is_write(class)) {
         emit_on_channel(RECORD_SEND, 0, written_file(task, regs, class), CALL_ARG2(regs),
                         class == CALL_WRITE ? 0 : TRANSFER_UNKNOWN_LENGTH);

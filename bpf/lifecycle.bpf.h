@@ -3,6 +3,7 @@
 #pragma once
 
 #include "files.bpf.h"
+#include "runtimes.bpf.h"
 #include "stacks.bpf.h"
 
 // Unlike sched_process_fork, this also fires for io_uring's workers.
@@ -48,6 +49,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
     struct mm_struct *mm = BPF_CORE_READ(task, mm);
     bool is_new = false;
     __u64 executable = code_file_key((__u64)BPF_CORE_READ(mm, exe_file), &is_new);
+    on_runtime_exec(mark, executable);
     struct exec_record *record = reserve(sizeof(*record), RECORD_EXEC, ts, (__u64)task);
     if (!record) {
         announce_again(task);

@@ -101,6 +101,8 @@ enum record_type {
     RECORD_STACK_COPY,
     RECORD_SAMPLE,
     RECORD_KERNEL_STACK,
+    RECORD_RUNTIME, // see runtime_records.h
+    RECORD_NUDGE,   // only wakes the collector
 };
 
 struct record {

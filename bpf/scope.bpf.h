@@ -7,8 +7,11 @@
 
 enum {
     MARK_TRACED = 1,
-    MARK_ANNOUNCED = 2, // the collector knows this thread's name and ids
-    MARK_SLEPT = 4,     // within the current system call
+    MARK_ANNOUNCED = 2,    // the collector knows this thread's name and ids
+    MARK_SLEPT = 4,        // within the current system call
+    MARK_WRITES_MARKS = 8, // see runtimes.bpf.h for these three
+    MARK_UNEXAMINED = 16,
+    MARK_HELD = 32,
 };
 
 enum { TIDS_PER_PAGE = 4096, PID_MAX_LIMIT = 1 << 22, MAX_PID_LEVELS = 8, MAX_CGROUP_DEPTH = 16 };

@@ -4,7 +4,7 @@
 // a stack costs one small read per frame.
 #pragma once
 
-#include "scope.bpf.h"
+#include "runtimes.bpf.h"
 
 enum { UNKNOWN_STACK_PAGES = 8, TICKETS_PER_CPU = 1 << 20, URGENT_BACKLOG = 1 << 19 };
 enum { LARGEST_STACK = 64 << 20, CODE_VERSIONS = 4096 };
@@ -146,6 +146,7 @@ int on_sample(void *context)
     __s64 innermost = 0;
     bool in_kernel = bpf_get_stack(context, &innermost, sizeof(innermost), 0) > 0;
     announce(task, mark, bpf_ktime_get_ns());
+    collect_any_marks(mark, false);
     copy_stack(RECORD_SAMPLE, in_kernel ? SAMPLE_IN_KERNEL : 0, 0);
     return 0;
 }

@@ -135,6 +135,18 @@ static cJSON *notes_json(struct analysis *analysis, const struct tally *whole)
         add_note(notes, "subject",
                  "An attached capture has no one subject. By default it is the thread that was"
                  " least idle; choose another with --actor.");
+    int64_t held = trace_int(db, "held_ns", 0);
+    if (held > whole->ns / 100 * SHORT_PERCENT)
+        add_note(notes, "held",
+                 "Rust programs were held for %s in all as they started, while whywait looked for "
+                 "an async runtime in them. That shows as running time.",
+                 DURATION(held));
+    for (sqlite3_stmt *row =
+             db_query(db, "SELECT value FROM capture WHERE key GLOB 'warning_*' LIMIT 8");
+         db_next(db, row);) {
+        g_autofree char *warning = db_column_text(row, 0);
+        add_note(notes, "runtime", "While recording: %s.", warning ?: "");
+    }
     note_exits(notes, analysis->names, whole);
     return notes;
 }

@@ -24,10 +24,47 @@ struct request {
     char path[PATH_MAX];
 };
 
+// A request to attach comes with the descriptors of its program and its file.
+union message {
+    struct request open;
+    struct uprobe_batch attach;
+};
+
+enum { MAX_DESCRIPTORS = 2 };
+
 union descriptor_message {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
+    char bytes[CMSG_SPACE(MAX_DESCRIPTORS * sizeof(int))];
 };
+
+static bool send_message(int socket, const void *bytes, size_t size, const int *descriptors,
+                         size_t count)
+{
+    union descriptor_message control = {0};
+    control.header = (struct cmsghdr){CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(&control.header), descriptors, count * sizeof(int));
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = count ? CMSG_SPACE(count * sizeof(int)) : 0};
+    return sendmsg(socket, &message, MSG_NOSIGNAL) > 0;
+}
+
+// Descriptors that did not come are -1.
+static bool receive_message(int socket, void *bytes, size_t size, int descriptors[MAX_DESCRIPTORS])
+{
+    union descriptor_message control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+    descriptors[0] = descriptors[1] = -1;
+    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) <= 0)
+        return false;
+    if (CMSG_FIRSTHDR(&message))
+        memcpy(descriptors, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+    return true;
+}
 
 bool identity_of(int descriptor, struct file_identity *identity)
 {
@@ -127,20 +164,15 @@ static G_NORETURN void serve(int socket)
     if (dup2(socket, STDIN_FILENO) < 0)
         _exit(1);
     closefrom(STDIN_FILENO + 1);
-    struct request request;
-    while (recv(STDIN_FILENO, &request, sizeof(request), 0) == sizeof(request)) {
-        request.path[sizeof(request.path) - 1] = '\0';
-        int file = open_requested(&request);
-        union descriptor_message control = {
-            .header = {CMSG_LEN(sizeof(file)), SOL_SOCKET, SCM_RIGHTS}};
-        memcpy(CMSG_DATA(&control.header), &file, sizeof(file));
-        struct msghdr reply = {.msg_iov = &(struct iovec){"", 1},
-                               .msg_iovlen = 1,
-                               .msg_control = &control,
-                               .msg_controllen = file < 0 ? 0 : sizeof(control)};
-        sendmsg(STDIN_FILENO, &reply, MSG_NOSIGNAL);
-        if (file >= 0)
-            close(file);
+    static union message message;
+    int given[MAX_DESCRIPTORS];
+    while (receive_message(STDIN_FILENO, &message, sizeof(message), given)) {
+        if (given[1] < 0)
+            message.open.path[sizeof(message.open.path) - 1] = '\0';
+        int result = given[1] < 0 ? open_requested(&message.open)
+                                  : uprobe_link_create(&message.attach, given[0], given[1]);
+        send_message(STDIN_FILENO, &result, sizeof(result), &result, result >= 0);
+        closefrom(STDIN_FILENO + 1);
     }
     _exit(0);
 }
@@ -173,19 +205,26 @@ int broker_pid(const struct broker *broker)
     return broker->pid;
 }
 
+static int receive_answer(struct broker *broker)
+{
+    int result, descriptors[MAX_DESCRIPTORS];
+    if (!receive_message(broker->socket, &result, sizeof(result), descriptors))
+        return -EPIPE;
+    return result < 0 ? result : descriptors[0];
+}
+
 static int ask(struct broker *broker, const struct request *request)
 {
-    char byte;
-    union descriptor_message control = {0};
-    struct msghdr reply = {.msg_iov = &(struct iovec){&byte, 1},
-                           .msg_iovlen = 1,
-                           .msg_control = &control,
-                           .msg_controllen = sizeof(control)};
-    int file = -1;
-    if (send(broker->socket, request, sizeof(*request), MSG_NOSIGNAL) > 0 &&
-        recvmsg(broker->socket, &reply, MSG_CMSG_CLOEXEC) > 0 && CMSG_FIRSTHDR(&reply))
-        memcpy(&file, CMSG_DATA(&control.header), sizeof(file));
-    return file;
+    return send_message(broker->socket, request, sizeof(*request), &(int){0}, 0)
+               ? receive_answer(broker)
+               : -1;
+}
+
+int broker_attach(struct broker *broker, const struct uprobe_batch *batch, int program, int file)
+{
+    return send_message(broker->socket, batch, sizeof(*batch), (int[]){program, file}, 2)
+               ? receive_answer(broker)
+               : -errno;
 }
 
 int broker_open_mapped(struct broker *broker, const struct mapped_file *file)

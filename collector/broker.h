@@ -1,8 +1,9 @@
-// The one process that stays privileged. It opens files of traced processes and passes back the
-// descriptors; it parses none of them. It exits when the recorder does.
+// The one process that stays privileged. It opens files of traced processes, attaches probes to
+// them, and passes back the descriptors; it parses nothing. It exits when the recorder does.
 #pragma once
 
 #include "bpf/records.h"
+#include "collector/uprobe_link.h"
 #include "store/db.h"
 
 struct broker;
@@ -26,6 +27,9 @@ int broker_open_mapped(struct broker *broker, const struct mapped_file *file);
 enum process_file { PROCESS_MAPS, PROCESS_MEMORY, PROCESS_COMMAND, PROCESS_PERF_MAP };
 
 int broker_open_process(struct broker *broker, int pid, enum process_file file);
+
+// Returns the link's descriptor, or a negative errno.
+int broker_attach(struct broker *broker, const struct uprobe_batch *batch, int program, int file);
 
 bool identity_of(int descriptor, struct file_identity *identity);
 // Opens for reading without following a last symlink, or blocking on a FIFO or device.

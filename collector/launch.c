@@ -23,15 +23,17 @@ static G_NORETURN void run_when_released(int gate, char *const *command)
     _exit(failure == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-bool launch_prepare(struct launch *launch, char *const *command, GError **error)
+bool launch_prepare(struct launch *launch, char *const *command, char **environment, GError **error)
 {
     int ends[2];
     int pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
     if (pid < 0)
         return fail(error, "cannot start a process: %s", g_strerror(errno));
     close(ends[!pid ? 0 : 1]);
-    if (!pid)
+    if (!pid) {
+        environ = environment;
         run_when_released(ends[1], command);
+    }
     // An inherited SIG_IGN would have the kernel discard the command's status.
     signal(SIGCHLD, SIG_DFL);
     *launch = (struct launch){.pid = pid, .gate = ends[0], .status = STATUS_OWN_FAILURE};

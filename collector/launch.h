@@ -12,7 +12,8 @@ struct launch {
     int status; // as a shell gives it
 };
 
-bool launch_prepare(struct launch *launch, char *const *command, GError **error);
+bool launch_prepare(struct launch *launch, char *const *command, char **environment,
+                    GError **error);
 // Whether the command exists and may be run. If not, it is cancelled, and `status` is the shell's.
 bool launch_check(struct launch *launch, const char *name, GError **error);
 // Returns once the command has been executed. On failure, `status` says how the shell would exit.

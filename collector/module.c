@@ -111,6 +111,17 @@ uint64_t module_bias(const struct module *module, uint64_t start, uint64_t offse
     return start - offset;
 }
 
+bool module_file_offset(const struct module *module, uint64_t address, uint64_t *offset)
+{
+    for (size_t i = 0; i < module->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(module->segments, GElf_Phdr, i);
+        *offset = address - segment->p_vaddr + segment->p_offset;
+        if (segment->p_flags & PF_X && address - segment->p_vaddr < segment->p_filesz)
+            return true;
+    }
+    return false;
+}
+
 static bool is_unchanged(const struct module *module)
 {
     struct file_identity now;

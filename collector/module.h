@@ -47,6 +47,8 @@ void module_free(struct module *module);
 bool module_is_native(const struct module *module);
 // What to add to the module's addresses, given that file offset `offset` of its code is at `start`.
 uint64_t module_bias(const struct module *module, uint64_t start, uint64_t offset);
+// Where in the file an address of its code lies.
+bool module_file_offset(const struct module *module, uint64_t address, uint64_t *offset);
 
 bool module_has_symbol_table(struct module *module);
 const struct symbol *module_symbol(struct module *module, uint64_t address);

@@ -59,9 +59,10 @@ bool is_library_frame(const char *module_path, const char *function, const char 
     return starts_with_any(slash ? slash + 1 : module_path,
                            LIST("libc.so", "libc-", "libpthread", "libm.so", "libdl.so", "librt.so",
                                 "ld-", "libstdc++", "libc++", "libgcc_s", "[vdso]", "[kernel]")) ||
-           starts_with_any(function, LIST("std::", "core::", "alloc::", "<std::", "<core::",
-                                          "<alloc::", "__", "pthread_", "sem_", "runtime.",
-                                          "runtime/", "syscall.", "internal/", "sync.")) ||
+           starts_with_any(function,
+                           LIST("std::", "core::", "alloc::", "<std::", "<core::", "<alloc::", "__",
+                                "pthread_", "sem_", "whywait_", "runtime.", "runtime/", "syscall.",
+                                "internal/", "sync.")) ||
            starts_with_any(file, LIST("/usr/include/", "/rustc/", "library/")) ||
            contains_any(file, LIST("/include/c++/")) || (function && is_libc_function(function));
 }

@@ -13,9 +13,11 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "bpf/runtime_records.h"
 #include "collector/bpf_object.h"
 #include "collector/requirements.h"
 #include "collector/syscalls.h"
+#include "collector/uprobe_link.h"
 
 enum { RECORDS_PER_DRAIN = 8192 };
 
@@ -29,7 +31,7 @@ struct probes {
     struct ring_buffer *ring;
     GPtrArray *links;
     int wakeups; // an epoll descriptor
-    struct shared_array losses, memo, switched_on;
+    struct shared_array losses, memo, switched_on, released, held_ns;
     enum scope scope;
     int cpus;
     char *sampling_failure;
@@ -85,6 +87,8 @@ static void choose_programs(struct probes *probes)
     struct bpf_program *hook;
     bpf_object__for_each_program(hook, probes->object)
     {
+        if (strcmp(bpf_program__section_name(hook), "uprobe") == 0 && probes_use_multi_links())
+            bpf_program__set_expected_attach_type(hook, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
         const char *tracepoint = strchr(bpf_program__section_name(hook), '/');
         for (size_t i = 0; tracepoint && i < G_N_ELEMENTS(optional); i++) {
             g_autofree char *type = g_strconcat("btf_trace_", tracepoint + 1, NULL);
@@ -149,7 +153,8 @@ static bool load(struct probes *probes, struct settings *settings, GError **erro
         return refused(error, "load the BPF programs", -result);
     probes->ring = ring_buffer__new(bpf_map__fd(map(probes, "ring")), on_record, probes, NULL);
     if (!probes->ring || !share(probes, "losses", &probes->losses) ||
-        !share(probes, "memo", &probes->memo) ||
+        !share(probes, "memo", &probes->memo) || !share(probes, "released", &probes->released) ||
+        !share(probes, "held_ns", &probes->held_ns) ||
         !share(probes, "switched_on", &probes->switched_on))
         return refused(error, "map the kernel's buffers", errno);
     return true;
@@ -243,7 +248,8 @@ void probes_free(struct probes *probes)
     if (probes->wakeups >= 0)
         close(probes->wakeups);
     ring_buffer__free(probes->ring);
-    const struct shared_array arrays[] = {probes->losses, probes->memo, probes->switched_on};
+    const struct shared_array arrays[] = {probes->losses, probes->memo, probes->switched_on,
+                                          probes->released, probes->held_ns};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         if (arrays[i].data)
             munmap(arrays[i].data, arrays[i].size);
@@ -342,6 +348,27 @@ uint64_t probes_lost_stacks(const struct probes *probes)
     for (int cpu = 0; cpu < probes->cpus; cpu++)
         total += losses[cpu].stacks;
     return total;
+}
+
+int probes_program(struct probes *probes, const char *name)
+{
+    return bpf_program__fd(program(probes, name));
+}
+
+bool probes_use_multi_links(void)
+{
+    // They came in 6.6, but at first their pid filter let only the main thread through.
+    return kernel_is_at_least(6, 10);
+}
+
+void probes_release(struct probes *probes, uint64_t key)
+{
+    ((volatile uint64_t *)probes->released.data)[key % RELEASE_SLOTS] = key;
+}
+
+uint64_t probes_held_ns(const struct probes *probes)
+{
+    return *(const volatile uint64_t *)probes->held_ns.data;
 }
 
 uint64_t *probes_memo(struct probes *probes)

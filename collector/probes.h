@@ -36,6 +36,13 @@ bool probes_drain(struct probes *probes, record_handler *handle, void *data);
 bool probes_take_loss(struct probes *probes, bool thorough, struct loss *loss);
 uint64_t probes_lost_stacks(const struct probes *probes);
 
+// The descriptor of a program that adapters attach.
+int probes_program(struct probes *probes, const char *name);
+bool probes_use_multi_links(void);
+// Ends, or prevents, the start-up hold of an image or of a program's file.
+void probes_release(struct probes *probes, uint64_t key);
+uint64_t probes_held_ns(const struct probes *probes);
+
 uint64_t *probes_memo(struct probes *probes);
 
 uint64_t monotonic_ns(void);

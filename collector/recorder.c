@@ -26,6 +26,7 @@ struct recorder {
     const struct recording_options *options;
     struct launch launch;
     struct broker *broker;
+    struct host *host;
     struct probes *probes;
     struct writer *writer;
     struct translator *translator;
@@ -109,12 +110,17 @@ static bool open_trace(struct recorder *recorder, GError **error)
     return recorder->writer;
 }
 
+static bool prepare_command(struct recorder *recorder, GError **error)
+{
+    g_auto(GStrv) environment = host_environment(recorder->host);
+    return launch_prepare(&recorder->launch, recorder->options->command, environment, error);
+}
+
 static bool start(struct recorder *recorder, GError **error)
 {
     const struct recording_options *options = recorder->options;
     struct settings settings = {.ring_bytes = options->buffer_bytes};
-    if (!requirements_met(error) ||
-        (options->command && !launch_prepare(&recorder->launch, options->command, error)) ||
+    if (!requirements_met(error) || (options->command && !prepare_command(recorder, error)) ||
         !scope_settings(options, recorder->launch.pid, &settings, error) ||
         !(recorder->broker = broker_start(error)))
         return false;
@@ -134,8 +140,8 @@ static bool start(struct recorder *recorder, GError **error)
             close(kernel_symbols);
         return false;
     }
-    recorder->translator = translator_new(recorder->writer, recorder->broker,
-                                          probes_memo(recorder->probes), kernel_symbols, start_ns);
+    recorder->translator = translator_new(recorder->writer, recorder->broker, recorder->host,
+                                          recorder->probes, kernel_symbols, start_ns);
     describe_capture(recorder);
     if (probes_sampling_failure(recorder->probes))
         tell(recorder, "cannot sample (%s), so running time will have no function names",
@@ -204,6 +210,7 @@ static bool run(struct recorder *recorder, GError **error)
     // Hooks come off one at a time, so what they record from here on is not the whole truth.
     uint64_t end = monotonic_ns();
     translator_stop_at(recorder->translator, end);
+    host_detach(recorder->host);
     probes_detach(recorder->probes);
     while (!collect(recorder, true))
         continue;
@@ -226,12 +233,13 @@ static void wait_for_command(struct recorder *recorder)
 bool record_trace(const struct recording_options *options, struct recording_result *result,
                   GError **error)
 {
-    struct recorder recorder = {.options = options, .signals = -1};
+    struct recorder recorder = {.options = options, .host = host_new(options->tell), .signals = -1};
     bool started = start(&recorder, error);
     if (started && !options->command && !options->duration_ns)
         tell(&recorder, "recording; press Ctrl-C to stop");
     bool recorded = started && run(&recorder, error);
 
+    host_free(recorder.host);
     translator_free(recorder.translator);
     writer_free(recorder.writer);
     probes_free(recorder.probes);

@@ -143,6 +143,7 @@ void on_thread_record(struct translator *translator, const struct thread_record 
         if (!process || process->space->image != record->image) {
             process = new_process(translator, record, NULL);
             address_space_read(process->space, &translator->modules);
+            host_process_began(translator->host, process->space, ORIGIN_ATTACH, 0);
         }
         thread = new_thread(translator, record, process, 0);
     }
@@ -174,8 +175,10 @@ void on_fork_record(struct translator *translator, const struct thread_record *r
     bool is_thread = record->head.flags & THREAD_SHARES_PROCESS;
     struct process *process =
         is_thread ? parent->process : new_process(translator, record, parent->process);
-    if (!is_thread)
+    if (!is_thread) {
         process->space->born_wall_ns = wall_time_of(&record->head) - FILE_CLOCK_LAG_NS;
+        host_process_began(translator->host, process->space, ORIGIN_FORK, 0);
+    }
     struct thread *child = new_thread(translator, record, process, parent->actor);
     struct event event = event_at(translator, &record->head, EVENT_SPAWN, child->actor);
     event.other = parent->actor;
@@ -228,12 +231,14 @@ void on_exec_record(struct translator *translator, const struct exec_record *rec
     thread->tid = record->who.tid;
     make_main(thread);
     process->ending_actor = 0;
+    host_process_ended(translator->host, process->space, trace_time(translator, head->ts));
     address_space_release(process->space);
     process->space = address_space_new(record->who.image, (int)process->pid, NULL);
     process->space->born_wall_ns = wall_time_of(head) - FILE_CLOCK_LAG_NS;
     struct module *program =
         module_of(translator, record->executable, (struct mapped_file){.pid = (int)process->pid});
     address_space_exec(process->space, &translator->modules, program, record->auxv);
+    host_process_began(translator->host, process->space, ORIGIN_EXEC, record->executable);
     writer_exec(translator->writer, trace_time(translator, head->ts), thread->actor, thread->tid,
                 command);
 }
@@ -256,6 +261,7 @@ void on_mapping_record(struct translator *translator, const struct mapping_recor
         (struct mapped_file){.pid = (int)thread->pid, .start = mapping.start, .end = mapping.end});
     mapping.bias = module_bias(mapping.module, mapping.start, record->offset);
     address_space_add_code(thread->process->space, mapping);
+    host_code_mapped(translator->host, thread->process->space, &mapping);
 }
 
 void on_rename_record(struct translator *translator, const struct thread_record *record)
@@ -307,6 +313,7 @@ void on_exit_record(struct translator *translator, const struct transfer_record 
     if (--process->threads)
         return;
     set_ending_actor(translator, process, thread->actor);
+    host_process_ended(translator->host, process->space, trace_time(translator, record->head.ts));
     id_map_put_number(translator->unreaped, id_pair(record->key, record->position),
                       process->ending_actor);
     if (id_map_get(translator->processes, process->pid) == process)

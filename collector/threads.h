@@ -61,6 +61,7 @@ struct translator {
     struct modules modules;
     struct stacks *stacks;
     struct files *files;
+    struct host *host;
     uint64_t start_ns, end_ns;
     bool launching;
     size_t live_threads, launched_threads;

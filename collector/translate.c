@@ -19,11 +19,12 @@ void store_start_time(struct translator *translator)
     trace_set(db, "start_monotonic_ns", DB_INT(translator->start_ns));
 }
 
-struct translator *translator_new(struct writer *writer, struct broker *broker, uint64_t *memo,
-                                  int kernel_symbols, uint64_t start_ns)
+struct translator *translator_new(struct writer *writer, struct broker *broker, struct host *host,
+                                  struct probes *probes, int kernel_symbols, uint64_t start_ns)
 {
     struct translator *translator = g_new(struct translator, 1);
     *translator = (struct translator){.writer = writer,
+                                      .host = host,
                                       .files = files_new(writer),
                                       .start_ns = start_ns,
                                       .end_ns = UINT64_MAX,
@@ -33,7 +34,9 @@ struct translator *translator_new(struct writer *writer, struct broker *broker, 
                                       .unreaped = id_map_new(NULL),
                                       .copies = id_map_new(NULL)};
     modules_init(&translator->modules, broker);
-    translator->stacks = stacks_new(writer, &translator->modules, memo, kernel_symbols);
+    translator->stacks =
+        stacks_new(writer, &translator->modules, probes_memo(probes), kernel_symbols);
+    host_start(host, writer, broker, probes, &translator->start_ns);
     if (start_ns)
         store_start_time(translator);
     return translator;
@@ -70,6 +73,7 @@ void translator_stop_at(struct translator *translator, uint64_t ns)
 
 void translator_finish(struct translator *translator)
 {
+    host_finish(translator->host);
     stacks_name_fully(translator->stacks);
 }
 
@@ -146,6 +150,18 @@ static void on_wait_detail(struct translator *translator, const struct record *r
     }
 }
 
+static void on_runtime_record(struct translator *translator, const struct runtime_record *record)
+{
+    const struct record *head = &record->head;
+    const struct thread *thread = traced_thread(translator, head->thread);
+    uint32_t stack = stack_of(translator, head);
+    if (thread)
+        host_record(
+            translator->host, thread->process->space,
+            (struct moment){trace_time(translator, head->ts), thread->actor, stack, head->cpu},
+            record);
+}
+
 void translate_record(const struct record *head, void *data)
 {
     struct translator *translator = data;
@@ -207,6 +223,11 @@ void translate_record(const struct record *head, void *data)
     case RECORD_STACK_COPY:
     case RECORD_SAMPLE:
         on_stack_record(translator, record);
+        break;
+    case RECORD_RUNTIME:
+        on_runtime_record(translator, record);
+        break;
+    case RECORD_NUDGE:
         break;
     case RECORD_KERNEL_STACK:
     case RECORD_PATH_ARGUMENT:

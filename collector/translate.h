@@ -3,14 +3,15 @@
 
 #include "collector/broker.h"
 #include "collector/probes.h"
+#include "collector/runtimes/host.h"
 #include "store/writer.h"
 
 struct translator;
 
 // The trace begins at `start_ns`; or, if that is 0, at the first exec.
 // Takes over `kernel_symbols`, which is /proc/kallsyms or -1.
-struct translator *translator_new(struct writer *writer, struct broker *broker, uint64_t *memo,
-                                  int kernel_symbols, uint64_t start_ns);
+struct translator *translator_new(struct writer *writer, struct broker *broker, struct host *host,
+                                  struct probes *probes, int kernel_symbols, uint64_t start_ns);
 void translator_free(struct translator *translator);
 
 record_handler translate_record;

@@ -119,7 +119,7 @@ static int64_t take_relative(struct columns *columns, int64_t own, int64_t absen
 static uint8_t take_cause(struct columns *columns)
 {
     int64_t cause = take_length(columns);
-    return MIN(cause, CAUSE_UNKNOWN);
+    return cause < CAUSE_COUNT ? cause : CAUSE_UNKNOWN;
 }
 
 static void read_span(sqlite3_stmt *row, struct span *span)

@@ -20,6 +20,16 @@ CREATE TABLE gaps (
     lost_events INTEGER -- How many were lost
 );
 
+-- Requests that a program announced through whywait.h.
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY, -- Unique in this trace
+    name TEXT,              -- As the program gave it
+    start_ns INTEGER,       -- When it began
+    dur_ns INTEGER,         -- How long it took; NULL if no end was seen
+    pid INTEGER,            -- The process that served it
+    actor_id INTEGER        -- The actor that ended it
+);
+
 CREATE TABLE _contexts (id INTEGER PRIMARY KEY, name TEXT);
 CREATE TABLE _calls (id INTEGER PRIMARY KEY, name TEXT);
 

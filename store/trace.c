@@ -99,6 +99,7 @@ void trace_copy_names(struct db *trace, const char *raw_path)
     db_run(trace, "ATTACH CAST(? AS TEXT) AS raw", DB_BLOB(plain, strlen(plain)));
     db_script(trace, "BEGIN;"
                      "INSERT INTO capture SELECT * FROM raw.capture;"
+                     "INSERT INTO requests SELECT * FROM raw.requests;"
                      "INSERT INTO _calls SELECT * FROM raw._calls;"
                      "INSERT INTO _actors SELECT * FROM raw._actors;"
                      "INSERT INTO _marks SELECT * FROM raw._marks;"

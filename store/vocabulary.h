@@ -25,7 +25,8 @@
     X(DEVICE, "device", "A terminal or another character device")                          \
     X(SPAWN, "spawn", "A vfork child, until it calls exec")                                \
     X(KERNEL, "kernel", "Something else in the kernel; the stack has the kernel's frames") \
-    X(UNKNOWN, "unknown", "Events were lost, or the wait was not seen")
+    X(UNKNOWN, "unknown", "Events were lost, or the wait was not seen")                    \
+    X(FUTURE, "future", "A result that a task awaits, of no more particular kind")
 
 #define CONTEXTS(X)                                                \
     X(NONE, "none", "No wakeup was seen")                          \

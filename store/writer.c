@@ -11,7 +11,8 @@ struct writer {
     GByteArray *chunk;
     int64_t chunk_first_ns;
     GHashTable *stacks; // (caller, address) -> stack
-    uint32_t last_actor, last_call, last_resource, last_module, last_address, last_stack;
+    uint32_t last_actor, last_call, last_resource, last_module, last_address, last_stack,
+        last_request;
 };
 
 struct writer *writer_new(const char *path, GError **error)
@@ -84,9 +85,14 @@ static void mark(struct writer *writer, int64_t ts, uint32_t actor, const char *
            DB_TEXT(kind), DB_TEXT(detail));
 }
 
-void writer_rename(struct writer *writer, int64_t ts, uint32_t actor, const char *name)
+void writer_set_name(struct writer *writer, uint32_t actor, const char *name)
 {
     db_run(writer->db, "UPDATE _actors SET name = ? WHERE id = ?", DB_TEXT(name), DB_INT(actor));
+}
+
+void writer_rename(struct writer *writer, int64_t ts, uint32_t actor, const char *name)
+{
+    writer_set_name(writer, actor, name);
     mark(writer, ts, actor, "rename", name);
 }
 
@@ -109,6 +115,21 @@ void writer_exit_status(struct writer *writer, uint32_t actor, int status)
 {
     db_run(writer->db, "UPDATE _actors SET exit_status = ? WHERE id = ?", DB_INT(status),
            DB_INT(actor));
+}
+
+uint32_t writer_request(struct writer *writer, int64_t ts, uint32_t pid, const char *name)
+{
+    uint32_t id = ++writer->last_request;
+    db_run(writer->db, "INSERT INTO requests VALUES (?, ?, ?, NULL, ?, NULL)", DB_INT(id),
+           DB_TEXT(name), DB_INT(ts), DB_ID(pid));
+    return id;
+}
+
+void writer_request_end(struct writer *writer, int64_t ts, uint32_t request, uint32_t actor)
+{
+    db_run(writer->db,
+           "UPDATE requests SET dur_ns = max(? - start_ns, 0), actor_id = ? WHERE id = ?",
+           DB_INT(ts), DB_INT(actor), DB_INT(request));
 }
 
 uint32_t writer_call(struct writer *writer, const char *name)

@@ -40,10 +40,16 @@ void writer_event(struct writer *writer, const struct event *event);
 
 uint32_t writer_actor(struct writer *writer, const struct actor_description *actor);
 void writer_rename(struct writer *writer, int64_t ts, uint32_t actor, const char *name);
+// Without a `rename` event: for a name that was only learnt late.
+void writer_set_name(struct writer *writer, uint32_t actor, const char *name);
 void writer_exec(struct writer *writer, int64_t ts, uint32_t actor, uint32_t tid,
                  const char *command);
 void writer_command(struct writer *writer, uint32_t actor, const char *command);
 void writer_exit_status(struct writer *writer, uint32_t actor, int status);
+
+// Returns the request's id.
+uint32_t writer_request(struct writer *writer, int64_t ts, uint32_t pid, const char *name);
+void writer_request_end(struct writer *writer, int64_t ts, uint32_t request, uint32_t actor);
 
 uint32_t writer_call(struct writer *writer, const char *name);
 uint32_t writer_resource(struct writer *writer, const char *name);

@@ -6,6 +6,7 @@
 // host_warn() and reports no tasks.
 #pragma once
 
+#include "bpf/runtime_records.h"
 #include "collector/runtimes/tasks.h"
 
 struct host;
@@ -42,7 +43,7 @@ bool host_attach(struct host *host, struct traced_process *process, const char *
 // One line to the user, once per text, which is also kept in the trace.
 void host_warn(struct host *host, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-// Writes a file into a folder that the command can read, and that goes when the capture ends.
+// Writes a file into a folder that the command can read.
 // Returns the folder, or NULL. For prepare_launch.
 const char *host_publish(struct host *host, const char *name, const char *contents, size_t size);
 

@@ -37,10 +37,14 @@ void task_rename(struct tasks *tasks, uint32_t task, const char *name);
 // The thread begins to poll the task. Polls may nest.
 void task_run(struct tasks *tasks, struct moment at, uint32_t task);
 
-// Either part may be 0 where it is not known. A wakeup may add what its suspension did not know.
+// The task that a thread is polling, or 0.
+uint32_t tasks_polled_by(struct tasks *tasks, uint32_t thread);
+
+// Any part may be 0 where it is not known. A wakeup may add what its suspension did not know.
 struct awaited {
     enum cause cause; // QUEUE: it yields, and stays ready
     uint32_t resource;
+    bool for_room; // in a full queue: its waker is a consumer
 };
 
 // The poll is over and the task is not done. `stack` is where it is suspended.
@@ -58,6 +62,10 @@ void task_end(struct tasks *tasks, struct moment at, uint64_t key);
 void task_join(struct tasks *tasks, struct moment at, uint32_t child, bool awaited);
 void task_acquire(struct tasks *tasks, struct moment at, uint32_t lock);
 void task_release(struct tasks *tasks, struct moment at, uint32_t lock);
+
+// A request, known by a key until it ends.
+void request_begin(struct tasks *tasks, struct moment at, uint64_t key, const char *name);
+void request_end(struct tasks *tasks, struct moment at, uint64_t key);
 
 // A lock, queue or the like, interned by its key.
 uint32_t tasks_resource(struct tasks *tasks, uint64_t key, const char *name);

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the kernel side and the runtime adapters share.
+#pragma once
+
+#include "records.h"
+
+// In-process modules know their number, so these never change.
+enum adapter_id { ADAPTER_HEADER = 1, ADAPTER_TOKIO, ADAPTER_ASYNCIO, ADAPTER_LIMIT };
+
+// A probe's attach cookie is its adapter above the adapter's own 24 bits.
+enum { COOKIE_BITS = 24, COOKIE_MARKS = (1 << COOKIE_BITS) - 1 };
+
+// The start of every RUNTIME record.
+struct runtime_record {
+    struct record head;
+    __u32 adapter : 8, cookie : COOKIE_BITS; // COOKIE_MARKS if the rest is marks
+    __u32 size;                              // of the whole record
+};
+
+struct probe_record {
+    struct runtime_record runtime;
+    __u64 arguments[4];
+    __u64 result, sp;
+};
+
+// Marks are bytes that a module inside the process appends to a buffer of its thread's own, with no
+// system call. The kernel side collects them when the thread sleeps, is sampled or exits.
+//
+// The module registers the buffer, and has it emptied, with write(MARKS_DESCRIPTOR + adapter,
+// buffer, any length), which fails harmlessly with EBADF. Then it may set `base` to `total`.
+enum { MARKS_DESCRIPTOR = 0x77687900, MARKS_CAPACITY = 16384 };
+#define MARKS_MAGIC 0x746961776879ULL
+
+struct marks_buffer {
+    __u64 magic; // cleared before the buffer is freed
+    __u64 total; // bytes ever written; raised after each whole mark
+    __u64 base;  // what `total` was when the data began; up to MARKS_CAPACITY bytes follow
+};
+
+// The collector writes an image here once its probes are on, and a file's key if it needs none.
+enum { RELEASE_SLOTS = 4096 };

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What every runtime adapter can use: probes, marks, and a short hold at start-up.
+#pragma once
+
+#include "runtime_records.h"
+#include "scope.bpf.h"
+
+// The record for the probe that has just been hit, or NULL. submit() it.
+static __always_inline void *reserve_for_probe(struct pt_regs *ctx, __u64 size)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!mark_if_traced(task->pid))
+        return NULL;
+    struct runtime_record *record = reserve(size, RECORD_RUNTIME, bpf_ktime_get_ns(), (__u64)task);
+    if (!record)
+        return NULL;
+    __u64 cookie = bpf_get_attach_cookie(ctx);
+    record->adapter = cookie >> COOKIE_BITS;
+    record->cookie = cookie;
+    record->size = size;
+    return record;
+}
+
+#ifdef __TARGET_ARCH_x86
+#define PROBE_ARG0(frame) ((frame)->di)
+#define PROBE_ARG1(frame) ((frame)->si)
+#define PROBE_ARG2(frame) ((frame)->dx)
+#define PROBE_ARG3(frame) ((frame)->cx)
+#define PROBE_RESULT(frame) ((frame)->ax)
+#else
+#define PROBE_ARG0(frame) ((frame)->regs[0])
+#define PROBE_ARG1(frame) ((frame)->regs[1])
+#define PROBE_ARG2(frame) ((frame)->regs[2])
+#define PROBE_ARG3(frame) ((frame)->regs[3])
+#define PROBE_RESULT(frame) ((frame)->regs[0])
+#endif
+
+SEC("uprobe")
+int on_probe(struct pt_regs *ctx)
+{
+    struct probe_record *record = reserve_for_probe(ctx, sizeof(*record));
+    if (!record)
+        return 0;
+    record->arguments[0] = PROBE_ARG0(ctx);
+    record->arguments[1] = PROBE_ARG1(ctx);
+    record->arguments[2] = PROBE_ARG2(ctx);
+    record->arguments[3] = PROBE_ARG3(ctx);
+    record->result = PROBE_RESULT(ctx);
+    record->sp = ctx->sp;
+    submit(record);
+    return 0;
+}
+
+struct marks_reader {
+    __u64 buffer, taken, taken_ns;
+    __u32 adapter;
+    __u32 busy; // a sample can interrupt a collection
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __type(key, __u64);
+    __type(value, struct marks_reader);
+} marks_readers SEC(".maps");
+
+#define SEND_MARKS(capacity)                                                  \
+    if (length <= (capacity)) {                                               \
+        record = bpf_ringbuf_reserve(&ring, sizeof(*record) + (capacity), 0); \
+        if (!record)                                                          \
+            return false;                                                     \
+        failed = bpf_probe_read_user(record + 1, length, (void *)from);       \
+        goto copied;                                                          \
+    }
+
+static __always_inline bool send_marks(const struct marks_reader *reader, __u64 from, __u64 length,
+                                       __u64 ts)
+{
+    struct runtime_record *record;
+    long failed;
+    SEND_MARKS(256)
+    SEND_MARKS(2048)
+    SEND_MARKS(MARKS_CAPACITY)
+    return false;
+copied:
+    fill_head(&record->head, RECORD_RUNTIME, ts, bpf_get_current_task());
+    record->adapter = reader->adapter;
+    record->cookie = COOKIE_MARKS;
+    record->size = sizeof(*record) + (failed ? 0 : length);
+    submit(record);
+    return !failed;
+}
+
+// Takes the current thread's new marks. With `last_chance`, those that do not fit are lost.
+__noinline int collect_marks(int last_chance)
+{
+    __u64 thread = bpf_get_current_task(), ts = bpf_ktime_get_ns();
+    struct marks_reader *reader = bpf_map_lookup_elem(&marks_readers, &thread);
+    struct marks_buffer buffer = {};
+    if (!reader || *(volatile __u32 *)&reader->busy)
+        return 0;
+    *(volatile __u32 *)&reader->busy = true;
+    bpf_probe_read_user(&buffer, sizeof(buffer), (void *)reader->buffer);
+    if (buffer.magic == MARKS_MAGIC && buffer.total > reader->taken) {
+        __u64 first = reader->taken > buffer.base ? reader->taken : buffer.base;
+        __u64 from = reader->buffer + sizeof(buffer) + first - buffer.base;
+        bool sent = send_marks(reader, from, buffer.total - first, ts);
+        if (!sent && last_chance) {
+            count_loss(reader->taken_ns);
+            count_loss(ts);
+        }
+        if (sent || last_chance) {
+            reader->taken = buffer.total;
+            reader->taken_ns = ts;
+        }
+    }
+    *(volatile __u32 *)&reader->busy = false;
+    return 0;
+}
+
+static __always_inline void collect_any_marks(const __u8 *mark, bool last_chance)
+{
+    if (*mark & MARK_WRITES_MARKS)
+        collect_marks(last_chance);
+}
+
+static __always_inline void register_marks(__u8 *mark, __u32 adapter, __u64 buffer)
+{
+    __u64 thread = bpf_get_current_task();
+    struct marks_reader *known = bpf_map_lookup_elem(&marks_readers, &thread);
+    if (!known || known->buffer != buffer || !(*mark & MARK_WRITES_MARKS)) {
+        struct marks_reader reader = {buffer, 0, bpf_ktime_get_ns(), adapter, false};
+        collect_any_marks(mark, true);
+        bpf_map_update_elem(&marks_readers, &thread, &reader, 0);
+        *mark |= MARK_WRITES_MARKS;
+    }
+    collect_marks(true);
+}
+
+// Probes go on after exec, and a Rust program could have spawned its tasks by then. So its first
+// system calls are each delayed a little, until the collector has looked at it. Unlike a stop
+// signal, this is invisible to its parent and ends when the collector does.
+enum { HOLD_SLICE_NS = 4000000, HOLD_LIMIT_NS = 250000000, HOLD_SPINS = 64, HOLD_SLOTS = 256 };
+
+struct hold_start {
+    __u64 image, ts;
+};
+
+SHARED_ARRAY(hold_starts, struct hold_start, HOLD_SLOTS);
+SHARED_ARRAY(released, __u64, RELEASE_SLOTS);
+SHARED_ARRAY(held_ns, __u64, 1);
+
+static __always_inline bool is_released(__u64 key)
+{
+    __u64 *slot = element(&released, key % RELEASE_SLOTS);
+    return !slot || *(volatile __u64 *)slot == key;
+}
+
+// Three levels, because the verifier walks every turn of a loop but each function only once.
+#define SPIN(name, step)                          \
+    __noinline int name(__u64 image, __u64 until) \
+    {                                             \
+        for (int i = 0; i < HOLD_SPINS; i++)      \
+            if (step)                             \
+                return true;                      \
+        return false;                             \
+    }
+SPIN(spin_briefly, is_released(image) || bpf_ktime_get_ns() > until)
+SPIN(spin_longer, spin_briefly(image, until))
+SPIN(spin, spin_longer(image, until))
+
+static __always_inline void hold(struct task_struct *task, __u8 *mark, struct pt_regs *regs,
+                                 enum call_class class)
+{
+    // Rust's start-up code first polls the three standard descriptors.
+    if (*mark & MARK_UNEXAMINED && class == CALL_POLL && CALL_ARG1(regs) == 3) {
+        *mark = (*mark & ~MARK_UNEXAMINED) | MARK_HELD;
+        struct record *nudge = reserve(sizeof(*nudge), RECORD_NUDGE, bpf_ktime_get_ns(), 0);
+        if (nudge)
+            submit_urgently(nudge);
+    }
+    if (!(*mark & MARK_HELD))
+        return;
+    __u64 start = bpf_ktime_get_ns(), image = image_of(task), *total = element(&held_ns, 0);
+    struct hold_start *first = element(&hold_starts, (__u32)task->pid % HOLD_SLOTS);
+    if (first && first->image != image)
+        *first = (struct hold_start){image, start};
+    if (!first || !total || is_released(image) || start - first->ts > HOLD_LIMIT_NS) {
+        *mark &= ~MARK_HELD;
+        return;
+    }
+    spin(image, start + HOLD_SLICE_NS);
+    __sync_fetch_and_add(total, bpf_ktime_get_ns() - start);
+}
+
+static __always_inline void on_runtime_exec(__u8 *mark, __u64 program_key)
+{
+    *mark &= ~(MARK_WRITES_MARKS | MARK_UNEXAMINED | MARK_HELD);
+    if (!is_released(program_key))
+        *mark |= MARK_UNEXAMINED;
+}
+
+// Returns whether the call was only a module's signal.
+static __always_inline bool on_runtime_call(struct task_struct *task, __u8 *mark,
+                                            struct pt_regs *regs, enum call_class class)
+{
+    __u32 adapter = CALL_ARG0(regs) - MARKS_DESCRIPTOR;
+    if (*mark & (MARK_UNEXAMINED | MARK_HELD))
+        hold(task, mark, regs, class);
+    if (class == CALL_EXIT_GROUP || class == CALL_PATH0) // execve is one
+        collect_any_marks(mark, class == CALL_EXIT_GROUP);
+    if (class != CALL_WRITE || adapter >= ADAPTER_LIMIT)
+        return false;
+    register_marks(mark, adapter, CALL_ARG1(regs));
+    return true;
+}

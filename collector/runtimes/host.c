@@ -1,0 +1,239 @@
+#include "collector/runtimes/host.h"
+
+#include <unistd.h>
+
+#include "collector/runtimes/publish.h"
+#include "collector/runtimes/task_table.h"
+#include "collector/runtimes/uprobes.h"
+#include "store/id_map.h"
+#include "store/trace.h"
+
+extern const struct adapter header_adapter;
+
+static const struct adapter *const adapters[ADAPTER_LIMIT] = {
+    [ADAPTER_HEADER] = &header_adapter,
+};
+
+struct hosted_process {
+    struct traced_process views[ADAPTER_LIMIT];
+    void *states[ADAPTER_LIMIT];
+    struct host *host;
+    GArray *links; // descriptors
+    int memory;    // a descriptor, once needed
+};
+
+struct host {
+    void (*tell)(const char *message);
+    struct broker *broker;
+    struct probes *probes;
+    struct task_sink sink;
+    struct uprobes *uprobes;
+    GHashTable *processes; // image -> struct hosted_process
+    GHashTable *warnings;
+    GPtrArray *folders;
+    void *states[ADAPTER_LIMIT];
+    enum adapter_id current; // the adapter being called
+};
+
+#define FOR_EACH_ADAPTER_WITH(host, hook)                                         \
+    for ((host)->current = 0; (host)->current < ADAPTER_LIMIT; (host)->current++) \
+        if (adapters[(host)->current] && adapters[(host)->current]->hook)
+
+static void free_process(void *data)
+{
+    struct hosted_process *process = data;
+    struct host *host = process->host;
+    uprobes_detach(host->uprobes, process->links);
+    FOR_EACH_ADAPTER_WITH(host, free_state)
+    {
+        if (process->states[host->current])
+            adapters[host->current]->free_state(host, process->states[host->current]);
+    }
+    for (int id = 0; id < ADAPTER_LIMIT; id++)
+        tasks_free(process->views[id].tasks);
+    if (process->memory >= 0)
+        close(process->memory);
+    g_array_unref(process->links);
+    g_free(process);
+}
+
+struct host *host_new(void (*tell)(const char *message))
+{
+    struct host *host = g_new0(struct host, 1);
+    host->tell = tell;
+    host->processes = id_map_new(free_process);
+    host->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    host->folders = g_ptr_array_new_with_free_func(g_free);
+    return host;
+}
+
+void host_free(struct host *host)
+{
+    if (!host)
+        return;
+    g_hash_table_unref(host->processes);
+    g_hash_table_unref(host->warnings);
+    g_ptr_array_unref(host->folders);
+    uprobes_free(host->uprobes);
+    task_sink_clear(&host->sink);
+    g_free(host);
+}
+
+char **host_environment(struct host *host)
+{
+    char **environment = g_get_environ();
+    FOR_EACH_ADAPTER_WITH(host, prepare_launch)
+    {
+        environment = adapters[host->current]->prepare_launch(host, environment);
+    }
+    return environment;
+}
+
+void host_start(struct host *host, struct writer *writer, struct broker *broker,
+                struct probes *probes, const uint64_t *start_ns)
+{
+    host->broker = broker;
+    host->probes = probes;
+    host->uprobes = uprobes_new(broker, probes);
+    task_sink_init(&host->sink, writer, start_ns);
+}
+
+static struct traced_process *view_of(struct host *host, struct hosted_process *process)
+{
+    struct traced_process *view = &process->views[host->current];
+    if (!view->tasks)
+        view->tasks = tasks_new(&host->sink, view->pid, adapters[host->current]->name);
+    return view;
+}
+
+static struct hosted_process *owner_of(const struct host *host, struct traced_process *view)
+{
+    return (struct hosted_process *)(view - host->current);
+}
+
+void host_code_mapped(struct host *host, const struct address_space *space,
+                      const struct mapping *mapping)
+{
+    struct hosted_process *process = id_map_get(host->processes, space->image);
+    if (!process || !module_is_native(mapping->module))
+        return;
+    FOR_EACH_ADAPTER_WITH(host, code_mapped)
+    {
+        adapters[host->current]->code_mapped(host, view_of(host, process),
+                                             &process->states[host->current], mapping->module,
+                                             mapping->bias);
+    }
+}
+
+void host_process_began(struct host *host, const struct address_space *space,
+                        enum process_origin origin, uint64_t program_key)
+{
+    struct hosted_process *process = g_new0(struct hosted_process, 1);
+    for (int id = 0; id < ADAPTER_LIMIT; id++)
+        process->views[id] = (struct traced_process){space->pid, origin == ORIGIN_ATTACH, NULL};
+    process->host = host;
+    process->links = g_array_new(false, false, sizeof(int));
+    process->memory = -1;
+    id_map_put(host->processes, space->image, process);
+    // Most forks are about to exec, so they get no probes.
+    if (origin == ORIGIN_FORK)
+        return;
+    g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < space->code->len; i++) {
+        const struct mapping *mapping = &g_array_index(space->code, struct mapping, i);
+        if (g_hash_table_add(shown, mapping->module))
+            host_code_mapped(host, space, mapping);
+    }
+    probes_release(host->probes, space->image);
+    if (program_key && !process->links->len)
+        probes_release(host->probes, program_key);
+}
+
+void host_record(struct host *host, const struct address_space *space, struct moment moment,
+                 const struct runtime_record *record)
+{
+    struct hosted_process *process = id_map_get(host->processes, space->image);
+    const struct adapter *adapter =
+        record->adapter < ADAPTER_LIMIT ? adapters[record->adapter] : NULL;
+    if (!process || !adapter || !adapter->record)
+        return;
+    host->current = record->adapter;
+    adapter->record(host, view_of(host, process), &process->states[host->current], moment, record,
+                    record->size);
+}
+
+void host_process_ended(struct host *host, const struct address_space *space, int64_t ts)
+{
+    struct hosted_process *process = id_map_get(host->processes, space->image);
+    for (int id = 0; process && id < ADAPTER_LIMIT; id++)
+        if (process->views[id].tasks)
+            tasks_end_all(process->views[id].tasks, ts);
+    id_map_remove(host->processes, space->image);
+}
+
+void host_detach(struct host *host)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, host->processes);
+    for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
+        uprobes_detach(host->uprobes, ((struct hosted_process *)process)->links);
+}
+
+void host_finish(struct host *host)
+{
+    g_hash_table_remove_all(host->processes);
+    FOR_EACH_ADAPTER_WITH(host, finish)
+    {
+        adapters[host->current]->finish(host);
+    }
+    trace_set(writer_db(host->sink.writer), "held_ns", DB_INT(probes_held_ns(host->probes)));
+}
+
+bool host_attach(struct host *host, struct traced_process *process, const char *program,
+                 struct module *module, const struct probe_site *sites, size_t count)
+{
+    g_autoptr(GError) error = NULL;
+    struct uprobe_request request = {(int)process->pid, program, module, sites, count,
+                                     host->current};
+    if (uprobes_attach(host->uprobes, &request, owner_of(host, process)->links, &error))
+        return true;
+    if (error)
+        host_warn(host, "cannot probe %s (%s), so its threads are shown but not its tasks",
+                  module->path, error->message);
+    return false;
+}
+
+void host_warn(struct host *host, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    if (!g_hash_table_add(host->warnings, text))
+        return;
+    host->tell(text);
+    g_autofree char *key = g_strdup_printf("warning_%u", g_hash_table_size(host->warnings));
+    if (host->sink.writer)
+        trace_set(writer_db(host->sink.writer), key, DB_TEXT(text));
+}
+
+const char *host_publish(struct host *host, const char *name, const char *contents, size_t size)
+{
+    char *folder = publish_file(name, contents, size);
+    g_ptr_array_add(host->folders, folder);
+    return folder;
+}
+
+void **host_state(struct host *host)
+{
+    return &host->states[host->current];
+}
+
+bool host_read(struct host *host, struct traced_process *process, uint64_t address, void *bytes,
+               size_t size)
+{
+    struct hosted_process *owner = owner_of(host, process);
+    if (owner->memory < 0)
+        owner->memory = broker_open_process(host->broker, (int)process->pid, PROCESS_MEMORY);
+    return pread(owner->memory, bytes, size, (off_t)address) == (ssize_t)size;
+}

@@ -1,0 +1,33 @@
+// Runs the adapters: shows them each process's code, and routes their records back to them.
+#pragma once
+
+#include "bpf/runtime_records.h"
+#include "collector/address_space.h"
+#include "collector/probes.h"
+#include "collector/runtimes/adapter.h"
+
+struct host *host_new(void (*tell)(const char *message));
+void host_free(struct host *host);
+
+// The environment for a launched command, for g_strfreev().
+char **host_environment(struct host *host);
+
+// `start_ns` is read whenever a time is converted, since a launch sets it late.
+void host_start(struct host *host, struct writer *writer, struct broker *broker,
+                struct probes *probes, const uint64_t *start_ns);
+
+// A process has begun with the code in `space`: by exec of the file `program_key`, by fork, or
+// before the capture.
+enum process_origin { ORIGIN_EXEC, ORIGIN_FORK, ORIGIN_ATTACH };
+void host_process_began(struct host *host, const struct address_space *space,
+                        enum process_origin origin, uint64_t program_key);
+void host_code_mapped(struct host *host, const struct address_space *space,
+                      const struct mapping *mapping);
+void host_record(struct host *host, const struct address_space *space, struct moment moment,
+                 const struct runtime_record *record);
+// Also for a process that calls exec.
+void host_process_ended(struct host *host, const struct address_space *space, int64_t ts);
+
+// Takes every probe off.
+void host_detach(struct host *host);
+void host_finish(struct host *host);
