@@ -235,6 +235,9 @@ bool record_trace(const struct recording_options *options, struct recording_resu
 {
     struct recorder recorder = {.options = options, .host = host_new(options->tell), .signals = -1};
     bool started = start(&recorder, error);
+    // What was already running is examined, and probed, before the user is told to go ahead.
+    if (started && !options->command)
+        collect(&recorder, false);
     if (started && !options->command && !options->duration_ns)
         tell(&recorder, "recording; press Ctrl-C to stop");
     bool recorded = started && run(&recorder, error);

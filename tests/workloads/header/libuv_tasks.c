@@ -170,8 +170,10 @@ int main(void)
     spawn(&holder, "holder", hold_lock);
     spawn(&waiter, "waiter", wait_for_lock);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    whywait_task_join(&waiter);
 
     spawn(&ticker, "ticker", start_blocker);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    whywait_task_join(&ticker);
     return EXIT_SUCCESS;
 }
