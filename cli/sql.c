@@ -205,7 +205,8 @@ const struct command sql_command = {
     .usage = "FILE QUERY [--json | --csv]",
     .summary = "Query a trace",
     .help = "A QUERY of - is read from standard input. The tables are actors, waits, messages,\n"
-            "nodes, edges, critical_path, events, samples, stacks, outsiders, gaps, causes and\n"
+            "nodes, edges, critical_path, events, samples, stacks, requests, outsiders, gaps, "
+            "causes and\n"
             "capture.\n\n"
             "Examples:\n"
             "  whywait sql trace.db 'select * from waits order by dur_ns desc limit 10'\n"

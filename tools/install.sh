@@ -15,7 +15,7 @@ test_packages=(
     'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy' shellcheck=shellcheck python3-venv
     libcmocka-dev g++ make binutils rustc=rustc rustfmt=rustfmt rust-clippy=clippy-driver libc6-dbg
     sudo util-linux sqlite3 graphviz "$perf_package" 'chromium|chromium-browser=chromium'
-    qemu-system-x86 busybox-static e2fsprogs zstd
+    libuv1-dev strace qemu-system-x86 busybox-static e2fsprogs zstd
 )
 
 say() {
