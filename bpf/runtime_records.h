@@ -27,7 +27,8 @@ struct probe_record {
 // system call. The kernel side collects them when the thread sleeps, is sampled or exits.
 //
 // The module registers the buffer, and has it emptied, with write(MARKS_DESCRIPTOR + adapter,
-// buffer, any length), which fails harmlessly with EBADF. Then it may set `base` to `total`.
+// buffer, length), which fails harmlessly with EBADF. Then it may set `base` to `total`. A length
+// of 0 says that the buffer is new.
 enum { MARKS_DESCRIPTOR = 0x77687900, MARKS_CAPACITY = 16384 };
 #define MARKS_MAGIC 0x746961776879ULL
 
@@ -36,6 +37,9 @@ struct marks_buffer {
     __u64 total; // bytes ever written; raised after each whole mark
     __u64 base;  // what `total` was when the data began; up to MARKS_CAPACITY bytes follow
 };
+
+// Bare records from a thread that writes marks: it begins to read, or to poll after a read.
+enum { COOKIE_READS = COOKIE_MARKS - 1, COOKIE_POLLS = COOKIE_MARKS - 2 };
 
 // The collector writes an image here once its probes are on, and a file's key if it needs none.
 enum { RELEASE_SLOTS = 4096 };

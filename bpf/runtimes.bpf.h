@@ -54,7 +54,8 @@ int on_probe(struct pt_regs *ctx)
 struct marks_reader {
     __u64 buffer, taken, taken_ns;
     __u32 adapter;
-    __u32 busy; // a sample can interrupt a collection
+    __u32 busy;     // a sample can interrupt a collection
+    __u64 has_read; // since it last polled
 };
 
 struct {
@@ -124,17 +125,35 @@ static __always_inline void collect_any_marks(const __u8 *mark, bool last_chance
         collect_marks(last_chance);
 }
 
-static __always_inline void register_marks(__u8 *mark, __u32 adapter, __u64 buffer)
+static __always_inline void register_marks(__u8 *mark, __u32 adapter, __u64 buffer, bool is_new)
 {
     __u64 thread = bpf_get_current_task();
     struct marks_reader *known = bpf_map_lookup_elem(&marks_readers, &thread);
-    if (!known || known->buffer != buffer || !(*mark & MARK_WRITES_MARKS)) {
-        struct marks_reader reader = {buffer, 0, bpf_ktime_get_ns(), adapter, false};
-        collect_any_marks(mark, true);
+    if (is_new || !known || known->buffer != buffer || !(*mark & MARK_WRITES_MARKS)) {
+        struct marks_reader reader = {
+            .buffer = buffer, .taken_ns = bpf_ktime_get_ns(), .adapter = adapter};
         bpf_map_update_elem(&marks_readers, &thread, &reader, 0);
         *mark |= MARK_WRITES_MARKS;
     }
     collect_marks(true);
+}
+
+// An event loop may read in code that its module cannot hook.
+static __always_inline void note_loop_call(bool reads)
+{
+    __u64 thread = bpf_get_current_task();
+    struct marks_reader *reader = bpf_map_lookup_elem(&marks_readers, &thread);
+    if (!reader || !(reads || reader->has_read))
+        return;
+    reader->has_read = reads;
+    struct runtime_record *record =
+        reserve(sizeof(*record), RECORD_RUNTIME, bpf_ktime_get_ns(), thread);
+    if (!record)
+        return;
+    record->adapter = reader->adapter;
+    record->cookie = reads ? COOKIE_READS : COOKIE_POLLS;
+    record->size = sizeof(*record);
+    submit(record);
 }
 
 // Probes go on after exec, and a Rust program could have spawned its tasks by then. So its first
@@ -209,8 +228,10 @@ static __always_inline bool on_runtime_call(struct task_struct *task, __u8 *mark
         hold(task, mark, regs, class);
     if (class == CALL_EXIT_GROUP || class == CALL_PATH0) // execve is one
         collect_any_marks(mark, class == CALL_EXIT_GROUP);
+    if (*mark & MARK_WRITES_MARKS && (is_read(class) || class == CALL_EPOLL))
+        note_loop_call(class != CALL_EPOLL);
     if (class != CALL_WRITE || adapter >= ADAPTER_LIMIT)
         return false;
-    register_marks(mark, adapter, CALL_ARG1(regs));
+    register_marks(mark, adapter, CALL_ARG1(regs), !CALL_ARG2(regs));
     return true;
 }

@@ -4,6 +4,12 @@ embedded_bpf = custom_target(
   command: embed,
 )
 
+embedded_asyncio = custom_target(
+  input: ['runtimes/asyncio_observer.py', 'runtimes/asyncio_startup.py'],
+  output: ['asyncio_modules.c', 'asyncio_modules.h'],
+  command: embed,
+)
+
 collector_needs = [
   store,
   libbpf,
@@ -27,6 +33,7 @@ collector = declare_dependency(
       'probes.c',
       'recorder.c',
       'requirements.c',
+      'runtimes/asyncio.c',
       'runtimes/header.c',
       'runtimes/host.c',
       'runtimes/publish.c',
@@ -44,6 +51,7 @@ collector = declare_dependency(
       'uprobe_link.c',
       'waits.c',
       'wakeups.c',
+      embedded_asyncio,
       embedded_bpf,
     ],
     dependencies: collector_needs,

@@ -8,9 +8,11 @@
 #include "store/id_map.h"
 #include "store/trace.h"
 
+extern const struct adapter asyncio_adapter;
 extern const struct adapter header_adapter;
 
 static const struct adapter *const adapters[ADAPTER_LIMIT] = {
+    [ADAPTER_ASYNCIO] = &asyncio_adapter,
     [ADAPTER_HEADER] = &header_adapter,
 };
 

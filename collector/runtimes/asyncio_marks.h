@@ -1,0 +1,48 @@
+// What asyncio_observer.py writes. A task's key is its address.
+#pragma once
+
+#include <stdint.h>
+
+enum mark_kind {
+    MARK_HELLO,   // a thread's first. key: what other threads' marks call it
+    MARK_TEXT,    // a piece of the next mark's text. how: it is the first
+    MARK_FRAME,   // defines the stack `number`. key: its caller. value: line. how: library. Text
+    MARK_SPAWN,   // text: its name
+    MARK_ADOPT,   // the same, for a task whose start was not seen
+    MARK_NAME,    // text
+    MARK_RUN,     //
+    MARK_SUSPEND, // how: a wait_kind. number: its stack. value: the lock or the like
+    MARK_WAKE,    // how: a wake_kind. Its time is that of the first cause, which may be well past
+    MARK_END,     //
+    MARK_JOIN,    // the loop was being run until this task ended
+    MARK_COLLECT, // when it next runs, it takes the result of the task `value`
+};
+
+enum wait_kind {
+    FOR_FUTURE,
+    FOR_TURN,
+    FOR_SLEEP,
+    FOR_CHILD,
+    FOR_LOCK,
+    FOR_SEMAPHORE,
+    FOR_ITEM,
+    FOR_ROOM,
+    FOR_EVENT,
+    FOR_CONDITION,
+    WAIT_KIND_COUNT
+};
+
+enum wake_kind {
+    BY_THREAD,       // value: that thread's key
+    BY_TIMER,        // value: when it was due
+    BY_IO,           // value: a time before the loop's callback began
+    BY_CANCELLING = 4 // added to any of them
+};
+
+struct mark {
+    uint8_t kind, how;
+    uint32_t number;
+    uint64_t ts, key, value;
+};
+
+enum { MARK_TEXT_OFFSET = 2 };
