@@ -32,14 +32,35 @@ struct probe_record {
 enum { MARKS_DESCRIPTOR = 0x77687900, MARKS_CAPACITY = 16384 };
 #define MARKS_MAGIC 0x746961776879ULL
 
+// How to follow an interpreter's frames from the innermost. All but `root` are offsets.
+struct frame_layout {
+    __u64 root;  // the address of a pointer to the frame, or 0
+    __s64 first; // unless negative, that pointer is to something else, which has the frame's here
+    __u64 code, caller, position; // in a frame
+    __u64 identity; // in its code: a word that tells it from later code at its address
+};
+
 struct marks_buffer {
     __u64 magic; // cleared before the buffer is freed
     __u64 total; // bytes ever written; raised after each whole mark
     __u64 base;  // what `total` was when the data began; up to MARKS_CAPACITY bytes follow
+    struct frame_layout frames;
 };
 
 // Bare records from a thread that writes marks: it begins to read, or to poll after a read.
 enum { COOKIE_READS = COOKIE_MARKS - 1, COOKIE_POLLS = COOKIE_MARKS - 2 };
+
+// Comes just before the record of a sample or a sleep. Its size tells how many frames are used.
+enum { COOKIE_FRAMES = COOKIE_MARKS - 3, MAX_LISTED_FRAMES = 32 };
+
+struct listed_frame {
+    __u64 code, position, identity;
+};
+
+struct frames_record {
+    struct runtime_record runtime;
+    struct listed_frame frames[MAX_LISTED_FRAMES];
+};
 
 // The collector writes an image here once its probes are on, and a file's key if it needs none.
 enum { RELEASE_SLOTS = 4096 };

@@ -138,6 +138,52 @@ static __always_inline void register_marks(__u8 *mark, __u32 adapter, __u64 buff
     collect_marks(true);
 }
 
+static __always_inline __u64 word_at(__u64 address)
+{
+    __u64 word = 0;
+    bpf_probe_read_user(&word, sizeof(word), (void *)address);
+    return word;
+}
+
+__noinline int list_frames(void)
+{
+    __u64 thread = bpf_get_current_task();
+    struct marks_reader *reader = bpf_map_lookup_elem(&marks_readers, &thread);
+    struct marks_buffer buffer = {};
+    if (!reader || bpf_probe_read_user(&buffer, sizeof(buffer), (void *)reader->buffer) ||
+        buffer.magic != MARKS_MAGIC || !buffer.frames.root)
+        return 0;
+    const struct frame_layout *layout = &buffer.frames;
+    __u64 frame = word_at(layout->root);
+    if (layout->first >= 0)
+        frame = word_at(frame + layout->first);
+    struct frames_record *record =
+        frame ? reserve(sizeof(*record), RECORD_RUNTIME, bpf_ktime_get_ns(), thread) : NULL;
+    if (!record)
+        return 0;
+    int count = 0;
+    for (; count < MAX_LISTED_FRAMES && frame; count++) {
+        __u64 code = word_at(frame + layout->code) & ~3ULL; // it may be tagged
+        record->frames[count] = (struct listed_frame){code, word_at(frame + layout->position),
+                                                      word_at(code + layout->identity)};
+        frame = word_at(frame + layout->caller);
+    }
+    record->runtime.adapter = reader->adapter;
+    record->runtime.cookie = COOKIE_FRAMES;
+    record->runtime.size = sizeof(record->runtime) + count * sizeof(struct listed_frame);
+    submit(record);
+    return 0;
+}
+
+// The thread is about to sleep, or is being sampled.
+static __always_inline void look_at_module(const __u8 *mark)
+{
+    if (!(*mark & MARK_WRITES_MARKS))
+        return;
+    collect_marks(false);
+    list_frames();
+}
+
 // An event loop may read in code that its module cannot hook.
 static __always_inline void note_loop_call(bool reads)
 {

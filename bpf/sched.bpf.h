@@ -120,7 +120,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
     if (flags & SWITCH_PREV_TRACED && state && !preempted) {
         flags |= state & TASK_DEAD ? SWITCH_DEAD : SWITCH_BLOCKED;
         if (flags & SWITCH_BLOCKED) {
-            collect_any_marks(prev_mark, false);
+            look_at_module(prev_mark);
             explain_own_wait(ctx, prev, prev_mark, &reason, ts);
             stack = current_stack();
         }

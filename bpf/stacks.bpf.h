@@ -146,7 +146,7 @@ int on_sample(void *context)
     __s64 innermost = 0;
     bool in_kernel = bpf_get_stack(context, &innermost, sizeof(innermost), 0) > 0;
     announce(task, mark, bpf_ktime_get_ns());
-    collect_any_marks(mark, false);
+    look_at_module(mark);
     copy_stack(RECORD_SAMPLE, in_kernel ? SAMPLE_IN_KERNEL : 0, 0);
     return 0;
 }

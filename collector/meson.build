@@ -34,6 +34,8 @@ collector = declare_dependency(
       'recorder.c',
       'requirements.c',
       'runtimes/asyncio.c',
+      'runtimes/asyncio_frames.c',
+      'runtimes/asyncio_gil.c',
       'runtimes/header.c',
       'runtimes/host.c',
       'runtimes/publish.c',

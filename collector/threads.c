@@ -24,6 +24,7 @@ struct thread *traced_thread(struct translator *translator, uint64_t key)
 static void clear_process(void *process)
 {
     address_space_release(((struct process *)process)->space);
+    gil_clear(&((struct process *)process)->gil);
 }
 
 void process_release(void *process)

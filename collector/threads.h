@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/files.h"
+#include "collector/runtimes/asyncio_gil.h"
 #include "collector/stacks.h"
 #include "collector/translate.h"
 #include "store/id_map.h"
@@ -16,6 +17,7 @@ struct process {
     uint32_t ending_actor; // the thread that ended it
     unsigned threads;      // that have not begun to exit
     bool launched;
+    struct gil gil;
 };
 
 // What the collector still needs to know about a wait when its wakeup comes.
@@ -54,6 +56,7 @@ struct thread {
     // From the records that come just before a switch.
     __u64 kernel_stack[MAX_KERNEL_FRAMES];
     char *path_argument;
+    uint32_t interpreted_stack; // also before a sample
 };
 
 struct translator {

@@ -95,7 +95,7 @@ uint32_t stack_of(struct translator *translator, const struct record *record)
 
 static void on_stack_record(struct translator *translator, const struct stack_record *record)
 {
-    const struct thread *thread = traced_thread(translator, record->head.thread);
+    struct thread *thread = traced_thread(translator, record->head.thread);
     // In the middle of an exec, the registers belong to a program that is gone.
     if (!thread || thread->process->space->image != record->image)
         return;
@@ -110,6 +110,8 @@ static void on_stack_record(struct translator *translator, const struct stack_re
         return;
     }
     struct event event = event_at(translator, &record->head, EVENT_SAMPLE, thread->actor);
+    stack = thread->interpreted_stack ?: stack;
+    thread->interpreted_stack = 0;
     event.stack = record->head.flags & SAMPLE_IN_KERNEL
                       ? stacks_add_kernel(translator->stacks, stack, NULL)
                       : stack;
@@ -153,13 +155,14 @@ static void on_wait_detail(struct translator *translator, const struct record *r
 static void on_runtime_record(struct translator *translator, const struct runtime_record *record)
 {
     const struct record *head = &record->head;
-    const struct thread *thread = traced_thread(translator, head->thread);
+    struct thread *thread = traced_thread(translator, head->thread);
     uint32_t stack = stack_of(translator, head);
-    if (thread)
-        host_record(
-            translator->host, thread->process->space,
-            (struct moment){trace_time(translator, head->ts), thread->actor, stack, head->cpu},
-            record);
+    if (!thread)
+        return;
+    host_record(translator->host, thread->process->space,
+                (struct moment){trace_time(translator, head->ts), thread->actor, stack, head->cpu},
+                record);
+    thread->interpreted_stack = host_take_stack(translator->host);
 }
 
 void translate_record(const struct record *head, void *data)

@@ -28,12 +28,16 @@ static void explain_futex(struct translator *translator, const struct thread *th
                        ? CAUSE_LOCK
                        : stacks_futex_purpose(translator->stacks, event->stack);
     event->resource = id_map_number(space->futexes, reason->object);
-    if (event->resource)
-        return;
-    g_autofree char *name = address_space_variable_at(space, reason->object)
-                                ?: g_strdup_printf("0x%" PRIx64, (uint64_t)reason->object);
-    event->resource = writer_resource(translator->writer, name);
-    id_map_put_number(space->futexes, reason->object, event->resource);
+    struct gil *gil = &thread->process->gil;
+    if (!event->resource) {
+        g_autofree char *name = address_space_variable_at(space, reason->object)
+                                    ?: g_strdup_printf("0x%" PRIx64, (uint64_t)reason->object);
+        event->resource = gil_resource(gil, translator->writer, name)
+                              ?: writer_resource(translator->writer, name);
+        id_map_put_number(space->futexes, reason->object, event->resource);
+    }
+    if (event->resource == gil->resource)
+        event->cause = CAUSE_LOCK;
 }
 
 static bool is_named(const struct wait_reason *reason, const char *const *names)
@@ -126,6 +130,8 @@ static void explain_wait(struct translator *translator, struct thread *thread,
     }
     if (reason->flags & WAIT_IO && event->cause == CAUSE_KERNEL)
         event->cause = CAUSE_DISK;
+    event->stack = thread->interpreted_stack ?: event->stack;
+    thread->interpreted_stack = 0;
     if (reason->flags & WAIT_KERNEL_STACK)
         event->stack = stacks_add_kernel(translator->stacks, event->stack, thread->kernel_stack);
     thread->poll_is_explained = false;

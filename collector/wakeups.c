@@ -103,7 +103,10 @@ static void deliver(struct translator *translator, struct thread *woken,
     if (wait->cause == CAUSE_KERNEL && wait->file_type == FILE_REGULAR &&
         event.context != CONTEXT_THREAD)
         event.cause = CAUSE_DISK;
-    writer_event(translator->writer, &event);
+    if (wait->resource && woken->process && wait->resource == woken->process->gil.resource)
+        gil_wake(&woken->process->gil, translator->writer, &event);
+    else
+        writer_event(translator->writer, &event);
 }
 
 void deliver_early_wakeup(struct translator *translator, struct thread *thread)

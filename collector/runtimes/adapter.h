@@ -50,6 +50,9 @@ const char *host_publish(struct host *host, const char *name, const char *conten
 // State that an adapter keeps for the whole capture; NULL at first. It frees that in finish.
 void **host_state(struct host *host);
 
+// For a record of frames: the sample or sleep that follows it shows `stack`, not its native one.
+void host_show_stack(struct host *host, uint32_t stack);
+
 // Reads the memory of a process that is still alive.
 bool host_read(struct host *host, struct traced_process *process, uint64_t address, void *bytes,
                size_t size);

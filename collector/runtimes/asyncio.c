@@ -4,6 +4,7 @@
 
 #include "collector/asyncio_modules.h"
 #include "collector/runtimes/adapter.h"
+#include "collector/runtimes/asyncio_frames.h"
 #include "collector/runtimes/asyncio_marks.h"
 #include "store/id_map.h"
 
@@ -31,6 +32,7 @@ struct python_task {
 
 struct python {
     bool uses_asyncio, observed;
+    struct python_frames *frames;
     GHashTable *threads;    // actor -> struct python_thread
     GHashTable *thread_ids; // the module's key -> actor
     GHashTable *tasks;      // key -> struct python_task
@@ -296,6 +298,8 @@ static void on_mark(const struct reading *reading)
     struct python_task *task = id_map_get(python->tasks, mark->key);
     if (mark->kind == MARK_HELLO) {
         python->observed = true;
+        python->frames =
+            python->frames ?: python_frames_new(mark->how, mark->value, reading->thread->text->str);
         id_map_put_number(python->thread_ids, mark->key, reading->at.thread);
     } else if (mark->kind == MARK_FRAME) {
         define_frame(reading);
@@ -336,8 +340,7 @@ static void read_marks(struct reading *reading, const char *bytes, size_t size)
 static void on_record(struct host *host, struct traced_process *process, void **state,
                       struct moment at, const struct runtime_record *record, size_t size)
 {
-    (void)host;
-    // A module left over from an earlier capture has already said what its numbers mean.
+    // A module left over from an earlier capture would not say again what its numbers mean.
     if (process->attached)
         return;
     struct python *python = python_of(state);
@@ -345,6 +348,14 @@ static void on_record(struct host *host, struct traced_process *process, void **
     if (record->cookie == COOKIE_MARKS) {
         struct reading reading = {python, thread, process->tasks, .at = at};
         read_marks(&reading, (const char *)(record + 1), size - sizeof(*record));
+        return;
+    }
+    if (record->cookie == COOKIE_FRAMES) {
+        size_t count = (size - sizeof(*record)) / sizeof(struct listed_frame);
+        const struct listed_frame *listed = ((const struct frames_record *)record)->frames;
+        if (python->frames)
+            host_show_stack(host,
+                            python_frames_stack(python->frames, host, process, listed, count));
         return;
     }
     struct loop_call call = {.ts = at.ts, .reads = record->cookie == COOKIE_READS};
@@ -359,6 +370,7 @@ static void free_state(struct host *host, void *state)
     if (python->uses_asyncio && !python->observed)
         host_warn(host, "asyncio's tasks can only be seen in CPython 3.11 to 3.14, run with "
                         "PYTHONPATH kept and without -E, -I or -S, so threads are shown instead");
+    python_frames_free(python->frames);
     g_hash_table_unref(python->threads);
     g_hash_table_unref(python->thread_ids);
     g_hash_table_unref(python->tasks);

@@ -4,7 +4,8 @@
 #include <stdint.h>
 
 enum mark_kind {
-    MARK_HELLO,   // a thread's first. key: what other threads' marks call it
+    MARK_HELLO,   // a thread's first. key: its tid. value: the code type. how: the minor version.
+                  // Text: the standard library's folder
     MARK_TEXT,    // a piece of the next mark's text. how: it is the first
     MARK_FRAME,   // defines the stack `number`. key: its caller. value: line. how: library. Text
     MARK_SPAWN,   // text: its name
@@ -33,9 +34,9 @@ enum wait_kind {
 };
 
 enum wake_kind {
-    BY_THREAD,       // value: that thread's key
-    BY_TIMER,        // value: when it was due
-    BY_IO,           // value: a time before the loop's callback began
+    BY_THREAD,        // value: that thread's key
+    BY_TIMER,         // value: when it was due
+    BY_IO,            // value: a time before the loop's callback began
     BY_CANCELLING = 4 // added to any of them
 };
 

@@ -23,15 +23,23 @@ from typing import Any
 from weakref import ref
 
 # As in bpf/runtime_records.h.
-DESCRIPTOR, MAGIC, HEADER_SIZE, CAPACITY = 0x77687900 + 3, 0x746961776879, 24, 16384
+DESCRIPTOR, MAGIC, HEADER_SIZE, CAPACITY = 0x77687900 + 3, 0x746961776879, 72, 16384
 # As in asyncio_marks.h.
 HELLO, TEXT, FRAME, SPAWN, ADOPT, NAME, RUN, SUSPEND, WAKE, END, JOIN, COLLECT = range(12)
 FUTURE, YIELD, SLEEP, CHILD, LOCK, SEMAPHORE, GET, PUT, EVENT, CONDITION = range(10)
 BY_THREAD, BY_TIMER, BY_IO, CANCELLED = 0, 1, 2, 4
 MARK_SIZE, TEXT_SIZE = 32, 30
+pack_layout = Struct("=QqQQQQ").pack_into
 pack_mark = Struct("=BBxxIQQQ").pack_into
 pack_text = Struct(f"=BB{TEXT_SIZE}s").pack_into
 
+# Where a thread's state has its frames, then the rest of a struct frame_layout.
+FRAME_LAYOUTS = {
+    11: (56, 8, 32, 48, 56, 136),
+    12: (56, 0, 0, 8, 56, 136),
+    13: (72, -1, 0, 8, 56, 136),
+    14: (72, -1, 0, 8, 56, 136),
+}
 MAX_DEPTH, MAX_STACKS, MAX_TEXT = 64, 50_000, 600
 STANDARD_LIBRARY = os.path.dirname(os.path.dirname(asyncio.__file__)) + "/"
 WAIT_KINDS = {
@@ -63,6 +71,23 @@ PYTHON_TASK_METHODS = (private._PyTask._Task__step, private._PyTask._Task__wakeu
 GROUP_CALLBACK = vars(asyncio.TaskGroup)["_on_task_done"]
 ROOT_CALLBACK = vars(base_events)["_run_until_complete_cb"]
 
+
+def thread_state_getter() -> Callable[[], int] | None:
+    """PyThreadState_Get, without the cost of importing all of ctypes."""
+    if sys.abiflags or sys.maxsize < 2**32:
+        return None
+    try:
+        core: Any = __import__("_ctypes")
+        pointer = type("pointer", (core._SimpleCData,), {"_type_": "P"})
+        flags = core.FUNCFLAG_CDECL | core.FUNCFLAG_PYTHONAPI
+        function = type("function", (core.CFuncPtr,), {"_flags_": flags, "_restype_": pointer})
+        getter: Callable[[], int] = function(core.dlsym(core.dlopen(None), "PyThreadState_Get"))
+    except Exception:
+        return None
+    return getter
+
+
+thread_state = thread_state_getter()
 local = _local()
 announced: dict[int, object] = {}  # the ids of live tasks that the recorder knows
 origins: dict[int, tuple[Origin, object]] = {}  # by the id of a scheduled handle
@@ -75,6 +100,9 @@ class Thread:
         self.buffer = bytearray(HEADER_SIZE + CAPACITY)
         self.header = memoryview(self.buffer).cast("Q")
         self.owner = get_ident()
+        if thread_state:
+            root, *layout = FRAME_LAYOUTS[sys.version_info.minor]
+            pack_layout(self.buffer, 24, thread_state() + root, *layout)
         self.begin()
 
     def begin(self) -> None:
@@ -87,7 +115,8 @@ class Thread:
         self.at = HEADER_SIZE
         self.header[0], self.header[1], self.header[2] = MAGIC, 0, 0
         self.signal(0)
-        self.mark(HELLO, 0, 0, monotonic_ns(), self.tid, 0)
+        self.text(STANDARD_LIBRARY)
+        self.mark(HELLO, sys.version_info.minor, 0, 0, self.tid, id(CodeType))
         self.flush()
 
     def __del__(self, get_ident: Callable[[], int] = get_ident) -> None:
@@ -142,7 +171,7 @@ class Thread:
     def announce(self, task: Task, kind: int, ts: int) -> None:
         key = id(task)
         announced[key] = ref(task, partial(announced.pop, key))
-        self.text(getattr(task.get_coro(), "__qualname__", "task"))
+        self.text(coroutine_name(task.get_coro()))
         self.mark(kind, 0, 0, ts, key, 0)
 
     def name(self, task: Task) -> None:
@@ -250,6 +279,13 @@ def this_thread() -> Thread:
     except AttributeError:
         thread = local.thread = Thread()
     return thread
+
+
+def coroutine_name(coroutine: Any) -> str:
+    name: str = getattr(coroutine, "__qualname__", "task")
+    if name == "run.<locals>.wrapper" and coroutine.cr_frame.f_globals["__name__"] == "uvloop":
+        return coroutine_name(coroutine.cr_frame.f_locals.get("main"))
+    return name
 
 
 def look_inside(link: Any) -> tuple[Any, Any]:
@@ -445,10 +481,13 @@ def watch_uvloop(loop_class: Any) -> None:
                     observed._origin = on_schedule(callback, arguments, None)
                 given = (*given[:place], observed, *arguments)
             try:
-                return schedule(self, *given, **named)
+                handle = schedule(self, *given, **named)
             except BaseException as error:
                 hide_frame(error)
                 raise
+            if created_at := getattr(handle, "_source_traceback", None):
+                del created_at[-1]
+            return handle
 
         replace(loop_class, name, observing)
 

@@ -35,6 +35,7 @@ struct host {
     GPtrArray *folders;
     void *states[ADAPTER_LIMIT];
     enum adapter_id current; // the adapter being called
+    uint32_t shown_stack;
 };
 
 #define FOR_EACH_ADAPTER_WITH(host, hook)                                         \
@@ -229,6 +230,18 @@ const char *host_publish(struct host *host, const char *name, const char *conten
 void **host_state(struct host *host)
 {
     return &host->states[host->current];
+}
+
+void host_show_stack(struct host *host, uint32_t stack)
+{
+    host->shown_stack = stack;
+}
+
+uint32_t host_take_stack(struct host *host)
+{
+    uint32_t stack = host->shown_stack;
+    host->shown_stack = 0;
+    return stack;
 }
 
 bool host_read(struct host *host, struct traced_process *process, uint64_t address, void *bytes,

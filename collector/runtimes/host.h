@@ -26,6 +26,8 @@ void host_code_mapped(struct host *host, const struct address_space *space,
 void host_record(struct host *host, const struct address_space *space, struct moment moment,
                  const struct runtime_record *record);
 // Also for a process that calls exec.
+// What the last record gave to host_show_stack(), or 0.
+uint32_t host_take_stack(struct host *host);
 void host_process_ended(struct host *host, const struct address_space *space, int64_t ts);
 
 // Takes every probe off.

@@ -1,0 +1,205 @@
+"""asyncio's tasks. WHYWAIT_PYTHONS lists more interpreters, which need aiohttp and uvloop."""
+
+import os
+import sys
+
+import pytest
+from harness import (
+    IN_GUEST,
+    MS,
+    SOURCES,
+    WHYWAIT,
+    Trace,
+    is_in,
+    length,
+    names,
+    record,
+    run,
+    started,
+)
+
+PROGRAMS = SOURCES / "asyncio"
+PYTHONS = [sys.executable, *filter(None, os.environ.get("WHYWAIT_PYTHONS", "").split(":"))]
+LOOPS = ["asyncio", "uvloop"]
+SCENES = "fan_out held_lock overdue_timer group queues executor cancellation subprocess eager gil"
+UNIT = (8 if IN_GUEST else 2) * MS  # as in scenes.py
+
+
+@pytest.fixture(scope="module", params=PYTHONS)
+def python(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=LOOPS)
+def scenes(request, python, folder):
+    command = [python, "-B", PROGRAMS / "scenes.py", request.param, *SCENES.split()]
+    return record(folder / "scenes.db", *command)
+
+
+def steps_of(trace, task):
+    return trace.path("--actor", task).steps
+
+
+def sleeps_in(steps, function="query_database"):
+    return [step for step in steps if step.cause == "timer" and is_in(step, function)]
+
+
+def line_of(text):
+    return (PROGRAMS / "scenes.py").read_text().splitlines().index(text) + 1
+
+
+def test_a_fan_out_over_sockets_is_explained_by_task(scenes):
+    path = scenes.path("--actor", "fan_out")
+    sleeps = sleeps_in(path.steps)
+    assert names(sleeps) == {"pricing-svc", "payment-svc"}
+    assert length(sleeps) > 65 * UNIT
+    assert {step.evidence for step in sleeps} == {"observed"}
+    assert {"pricing", "payment"} <= names(path.steps)
+    assert scenes.actor("pricing").pid != scenes.actor("pricing-svc").pid
+    slack = {branch.name: branch.slack_ns for branch in path.branches}
+    assert all(slack[name] > 0 for name in ("profile", "cart", "stock", "promos"))
+
+
+def test_a_wait_has_its_await_stack_and_its_socket(scenes):
+    (wait,) = (wait for wait in scenes.waits("pricing") if wait.cause == "socket")
+    assert "127.0.0.1" in wait.resource
+    assert wait.waker_id == scenes.actor("pricing-svc").id
+    frames = scenes.frames(wait.stack_id)
+    assert frames[0].function == "StreamReader._wait_for_data"
+    line = line_of("    await reader.readline()  # the reply")
+    assert (frames[-1].function, frames[-1].line) == ("call", line)
+
+
+def test_a_run_is_a_join_on_its_root_task(scenes):
+    main = scenes.actor("group").parent_id
+    path = scenes.path("--actor", main, "--to", scenes.actor("queues").start_ns)
+    assert {"holder", "slow"} <= names(sleeps_in(path.steps))
+
+
+def test_a_lock_held_across_an_await_leads_to_the_holder(scenes):
+    sleeps = sleeps_in(steps_of(scenes, "held_lock"))
+    assert names(sleeps) == {"holder"}
+    for step in sleeps:
+        assert (step.via[0].actor.name, step.via[0].cause) == ("held_lock", "lock")
+        assert step.via[0].resource.startswith("asyncio.Lock")
+
+
+def test_an_overdue_timer_leads_to_the_code_that_blocked_the_loop(scenes):
+    steps = steps_of(scenes, "overdue_timer")
+    asleep = sleeps_in(steps, "read_settings")
+    busy = [step for step in steps if step.state == "running" and is_in(step, "crunch_numbers")]
+    assert names(asleep) == names(busy) == {"blocker"}
+    assert {(step.via[0].actor.name, step.via[0].cause) for step in asleep + busy} == {
+        ("overdue_timer", "queue")
+    }
+    assert length(busy) > 20 * UNIT
+    innermost, caller = asleep[0].stack[:2]
+    assert (innermost.function, innermost.line) == (
+        "read_settings",
+        line_of("def read_settings():") + 1,
+    )
+    assert (caller.function, caller.line) == ("block_loop", line_of("    read_settings()"))
+
+
+def test_a_task_group_leads_to_its_slowest_task(scenes):
+    path = scenes.path("--actor", "group")
+    assert names(sleeps_in(path.steps)) == {"slow"}
+    assert [branch.name for branch in path.branches if branch.slack_ns] == ["quick"]
+
+
+def test_a_queue_leads_to_its_producer_and_when_full_to_its_consumer(scenes):
+    sleeps = sleeps_in(steps_of(scenes, "queues"))
+    assert names(sleeps) == {"producer"}
+    assert not sleeps[0].via
+    assert sleeps[-1].via[0].resource.startswith("asyncio.Queue")
+
+
+def test_an_executor_job_queues_behind_the_one_before(scenes):
+    steps = steps_of(scenes, "executor")
+    (first,) = sleeps_in(steps, "first_job")
+    (second,) = sleeps_in(steps, "second_job")
+    assert (first.via[0].actor.name, first.via[0].cause) == ("second_job", "queue")
+    assert (second.actor.name, second.via) == ("second_job", [])
+
+
+def test_neither_a_timeout_nor_a_canceller_is_taken_for_a_holder(scenes):
+    timeout, cancelled = scenes.waits("cancellation")[:2]
+    assert (timeout.cause, timeout.waker_id) == ("timer", None)
+    assert (cancelled.cause, cancelled.resource) == ("future", "cancellation")
+    assert cancelled.waker_id == scenes.actor("canceller").id
+
+
+def test_a_subprocess_is_followed(scenes):
+    steps = steps_of(scenes, "subprocess")
+    assert "sleep" in names(step for step in steps if step.cause == "timer")
+
+
+def test_an_eager_task_is_followed(scenes):
+    assert names(sleeps_in(steps_of(scenes, "eager"))) == {"early"}
+
+
+def test_a_wait_for_the_gil_leads_to_its_holder(scenes):
+    steps = steps_of(scenes, "gil")
+    behind = [s for s in steps if any((v.cause, v.resource) == ("lock", "GIL") for v in s.via)]
+    holding = [step for step in behind if step.actor.name == "spin_until"]
+    # Each of its ten sleeps ends with a wait of one switch interval, which is 5 ms.
+    assert length(holding) > 30 * MS
+
+
+def test_one_path_runs_from_an_http_client_into_its_server(python, folder):
+    client, server = ([python, "-B", PROGRAMS / f"http_{end}.py"] for end in ("client", "server"))
+    trace = record(folder / "http.db", *client, *server)
+    assert trace.output == "priced\n"
+    steps = steps_of(trace, "fetch")
+    (sleep,) = sleeps_in(steps, "price")
+    assert sleep.evidence == "observed"
+    assert sleep.actor.pid != trace.actor("fetch").pid
+    place = steps.index(sleep)
+    assert "fetch" in names(steps[:place]) & names(steps[place:])
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_the_program_notices_nothing_even_if_the_recorder_is_killed(python, loop, folder):
+    command = [python, "-B", PROGRAMS / "introspect.py", loop]
+    command = ["sh", "-c", '"$@" 2>&1; echo "status $?"', "sh", *command]
+    plain = run(*command, input="\n").stdout
+    assert plain.endswith("status 3\n")
+    trace = record(folder / "same.db", *command, input="\n")
+    assert trace.output == plain
+    # A task, a forked child's on the standard loop, and one in each of three threads.
+    assert len(trace.rows("SELECT * FROM actors WHERE name = 'busy'")) == 4 + (loop == "asyncio")
+
+    with started(WHYWAIT, "record", "-o", folder / "killed.db", "--", *command) as recorder:
+        before = "".join(iter(recorder.stdout.readline, "halfway\n"))
+        recorder.kill()
+        recorder.wait()
+        recorder.stdin.close()
+        assert before + "halfway\n" + recorder.stdout.read() == plain
+
+
+def test_the_programs_own_sitecustomize_still_runs(folder):
+    (folder / "sitecustomize.py").write_text("word = 'mine'\n")
+    code = "import sys; print(sys.modules['sitecustomize'].word, sys.path[1])"
+    environment = {**os.environ, "PYTHONPATH": str(folder)}
+    trace = record(folder / "own.db", sys.executable, "-B", "-c", code, env=environment)
+    assert trace.output == f"mine {folder}\n"
+
+
+def assert_threads_only(trace, reason):
+    (line,) = (line for line in trace.errors.splitlines() if line.startswith("whywait: asyncio"))
+    assert reason in line
+    assert not trace.rows("SELECT * FROM actors WHERE runtime IS NOT NULL")
+
+
+def test_an_isolated_python_gets_threads_and_one_line(folder):
+    code = "import asyncio; asyncio.run(asyncio.sleep(0.1))"
+    assert_threads_only(record(folder / "isolated.db", sys.executable, "-I", "-c", code), "-I")
+
+
+def test_attaching_gets_threads_and_one_line(folder):
+    code = "import asyncio; print(flush=True); asyncio.run(asyncio.sleep(600))"
+    with started(sys.executable, "-c", code) as program:
+        program.stdout.readline()
+        result = run(WHYWAIT, "record", "-o", folder / "p.db", "-p", program.pid, "--duration", "0.3s")
+    assert result.returncode == 0, result.stderr
+    assert_threads_only(Trace(folder / "p.db", errors=result.stderr), "whywait launches")
