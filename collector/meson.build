@@ -5,7 +5,7 @@ embedded_bpf = custom_target(
 )
 
 embedded_asyncio = custom_target(
-  input: ['runtimes/asyncio_observer.py', 'runtimes/asyncio_startup.py'],
+  input: ['runtimes/asyncio_hooks.py', 'runtimes/asyncio_startup.py', 'runtimes/asyncio_thread.py'],
   output: ['asyncio_modules.c', 'asyncio_modules.h'],
   command: embed,
 )

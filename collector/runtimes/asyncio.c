@@ -50,8 +50,9 @@ struct reading {
 
 static char **prepare_launch(struct host *host, char **environment)
 {
-    const char *folder = host_publish(host, "whywait_asyncio.py", embedded_asyncio_observer_py,
-                                      embedded_asyncio_observer_py_size);
+    g_autofree char *code =
+        g_strconcat(embedded_asyncio_thread_py, embedded_asyncio_hooks_py, NULL);
+    const char *folder = host_publish(host, "whywait_asyncio.py", code, strlen(code));
     if (!folder)
         return environment;
     g_autofree char *observer = g_build_filename(folder, "whywait_asyncio.py", NULL);

@@ -1,4 +1,4 @@
-// What asyncio_observer.py writes. A task's key is its address.
+// What asyncio_thread.py writes. A task's key is its address.
 #pragma once
 
 #include <stdint.h>

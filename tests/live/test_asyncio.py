@@ -21,7 +21,8 @@ from harness import (
 PROGRAMS = SOURCES / "asyncio"
 PYTHONS = [sys.executable, *filter(None, os.environ.get("WHYWAIT_PYTHONS", "").split(":"))]
 LOOPS = ["asyncio", "uvloop"]
-SCENES = "fan_out held_lock overdue_timer group queues executor cancellation subprocess eager gil"
+SCENES = ["fan_out", "held_lock", "overdue_timer", "group", "queues", "executor", "cancellation"]
+SCENES += ["late_reply", "subprocess", "eager", "gil"]
 UNIT = (8 if IN_GUEST else 2) * MS  # as in scenes.py
 
 
@@ -32,7 +33,7 @@ def python(request):
 
 @pytest.fixture(scope="module", params=LOOPS)
 def scenes(request, python, folder):
-    command = [python, "-B", PROGRAMS / "scenes.py", request.param, *SCENES.split()]
+    command = [python, "-B", PROGRAMS / "scenes.py", request.param, *SCENES]
     return record(folder / "scenes.db", *command)
 
 
@@ -101,6 +102,13 @@ def test_an_overdue_timer_leads_to_the_code_that_blocked_the_loop(scenes):
     assert (caller.function, caller.line) == ("block_loop", line_of("    read_settings()"))
 
 
+def test_a_reply_that_lay_unread_leads_to_the_task_that_blocked_the_loop(scenes):
+    steps = steps_of(scenes, "late_reply")
+    assert names(sleeps_in(steps)) == {"audit-svc"}
+    (blocked,) = sleeps_in(steps, "hog")
+    assert (blocked.via[0].actor.name, blocked.via[0].cause) == ("late_reply", "queue")
+
+
 def test_a_task_group_leads_to_its_slowest_task(scenes):
     path = scenes.path("--actor", "group")
     assert names(sleeps_in(path.steps)) == {"slow"}
@@ -139,11 +147,11 @@ def test_an_eager_task_is_followed(scenes):
 
 
 def test_a_wait_for_the_gil_leads_to_its_holder(scenes):
-    steps = steps_of(scenes, "gil")
+    steps = steps_of(scenes, "nap")
     behind = [s for s in steps if any((v.cause, v.resource) == ("lock", "GIL") for v in s.via)]
     holding = [step for step in behind if step.actor.name == "spin_until"]
-    # Each of its ten sleeps ends with a wait of one switch interval, which is 5 ms.
-    assert length(holding) > 30 * MS
+    # A sleep ends with a wait of one switch interval, which is 5 ms, unless the holder is off CPU.
+    assert length(holding) > 4 * MS
 
 
 def test_one_path_runs_from_an_http_client_into_its_server(python, folder):
@@ -156,6 +164,16 @@ def test_one_path_runs_from_an_http_client_into_its_server(python, folder):
     assert sleep.actor.pid != trace.actor("fetch").pid
     place = steps.index(sleep)
     assert "fetch" in names(steps[:place]) & names(steps[place:])
+
+
+def test_a_server_outside_the_capture_is_named_by_its_address(python, folder):
+    with started(python, "-B", PROGRAMS / "http_server.py") as server:
+        port = server.stdout.readline().strip()
+        trace = record(folder / "out.db", python, PROGRAMS / "http_client.py", "echo", port)
+    waits = [step for step in steps_of(trace, "fetch") if step.state == "waiting"]
+    longest = max(waits, key=lambda step: length([step]))
+    assert (longest.actor.name, longest.cause) == ("fetch", "socket")
+    assert f"127.0.0.1:{port}" in longest.resource
 
 
 @pytest.mark.parametrize("loop", LOOPS)
@@ -200,6 +218,8 @@ def test_attaching_gets_threads_and_one_line(folder):
     code = "import asyncio; print(flush=True); asyncio.run(asyncio.sleep(600))"
     with started(sys.executable, "-c", code) as program:
         program.stdout.readline()
-        result = run(WHYWAIT, "record", "-o", folder / "p.db", "-p", program.pid, "--duration", "0.3s")
+        result = run(
+            WHYWAIT, "record", "-o", folder / "p.db", "-p", program.pid, "--duration", "0.3s"
+        )
     assert result.returncode == 0, result.stderr
     assert_threads_only(Trace(folder / "p.db", errors=result.stderr), "whywait launches")

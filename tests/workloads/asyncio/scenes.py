@@ -22,7 +22,7 @@ def spawn(coroutine, name):
 async def answer(reader, writer):
     service = (await reader.readline()).decode().strip()
     asyncio.current_task().set_name(f"{service}-svc")
-    await query_database(DELAYS[service])
+    await query_database(DELAYS.get(service, 5))
     writer.write(b"done\n")
     writer.close()
 
@@ -83,6 +83,19 @@ async def block_loop():
 async def overdue_timer():
     blocker = spawn(block_loop(), "blocker")
     await asyncio.sleep(5 * MS)
+    await blocker
+
+
+async def hog():
+    time.sleep(120 * MS)
+
+
+async def late_reply():
+    reader, writer = await asyncio.open_connection(*ADDRESS)
+    writer.write(b"audit\n")
+    blocker = spawn(hog(), "hog")
+    await reader.readline()
+    writer.close()
     await blocker
 
 
@@ -150,9 +163,8 @@ async def subprocess():
 
 
 async def eager():
-    if hasattr(asyncio, "eager_task_factory"):
-        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
-    await spawn(query_database(30), "early")
+    options = {"eager_start": True} if sys.version_info >= (3, 12) else {}
+    await asyncio.Task(query_database(30), loop=asyncio.get_running_loop(), name="early", **options)
 
 
 def spin_until(done):
@@ -160,11 +172,15 @@ def spin_until(done):
         sum(range(2000))
 
 
+async def nap():
+    for _ in range(10):
+        await asyncio.sleep(MS)
+
+
 async def gil():
     done = []
     spinner = asyncio.create_task(asyncio.to_thread(spin_until, done))
-    for _ in range(10):
-        await asyncio.sleep(MS)
+    await asyncio.create_task(nap())
     done.append(True)
     await spinner
 
