@@ -45,6 +45,10 @@ def sleeps_in(steps, function="query_database"):
     return [step for step in steps if step.cause == "timer" and is_in(step, function)]
 
 
+def waiters(steps):
+    return {(step.via[0].actor.name, step.via[0].cause) for step in steps}
+
+
 def line_of(text):
     return (PROGRAMS / "scenes.py").read_text().splitlines().index(text) + 1
 
@@ -90,9 +94,7 @@ def test_an_overdue_timer_leads_to_the_code_that_blocked_the_loop(scenes):
     asleep = sleeps_in(steps, "read_settings")
     busy = [step for step in steps if step.state == "running" and is_in(step, "crunch_numbers")]
     assert names(asleep) == names(busy) == {"blocker"}
-    assert {(step.via[0].actor.name, step.via[0].cause) for step in asleep + busy} == {
-        ("overdue_timer", "queue")
-    }
+    assert waiters(asleep + busy) == {("overdue_timer", "queue")}
     assert length(busy) > 20 * UNIT
     innermost, caller = asleep[0].stack[:2]
     assert (innermost.function, innermost.line) == (
@@ -105,8 +107,7 @@ def test_an_overdue_timer_leads_to_the_code_that_blocked_the_loop(scenes):
 def test_a_reply_that_lay_unread_leads_to_the_task_that_blocked_the_loop(scenes):
     steps = steps_of(scenes, "late_reply")
     assert names(sleeps_in(steps)) == {"audit-svc"}
-    (blocked,) = sleeps_in(steps, "hog")
-    assert (blocked.via[0].actor.name, blocked.via[0].cause) == ("late_reply", "queue")
+    assert waiters(sleeps_in(steps, "hog")) == {("late_reply", "queue")}
 
 
 def test_a_task_group_leads_to_its_slowest_task(scenes):
