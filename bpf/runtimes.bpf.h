@@ -65,11 +65,14 @@ struct {
     __type(value, struct marks_reader);
 } marks_readers SEC(".maps");
 
+// The length is bounded again, since Linux 6.1 forgets the bound of a value that was spilled.
 #define SEND_MARKS(capacity)                                                  \
     if (length <= (capacity)) {                                               \
         record = bpf_ringbuf_reserve(&ring, sizeof(*record) + (capacity), 0); \
         if (!record)                                                          \
             return false;                                                     \
+        asm volatile("" : "+r"(length));                                      \
+        length = length < (capacity) ? length : (capacity);                   \
         failed = bpf_probe_read_user(record + 1, length, (void *)from);       \
         goto copied;                                                          \
     }
