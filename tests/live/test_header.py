@@ -107,13 +107,13 @@ def test_a_request_is_stored(trace):
 
 def test_attaching_to_a_stripped_program_finds_its_tasks(folder, programs):
     succeed("strip", programs["coroutines"], "-o", folder / "stripped")
-    with started(folder / "stripped", "wait") as program:
-        with started(
-            WHYWAIT, "record", "-o", folder / "attached.db", "-p", program.pid
-        ) as recorder:
-            assert "recording" in recorder.stderr.readline()
-            output, _ = program.communicate("go")
-            errors = recorder.communicate()[1]
+    with (
+        started(folder / "stripped", "wait") as program,
+        started(WHYWAIT, "record", "-o", folder / "attached.db", "-p", program.pid) as recorder,
+    ):
+        assert "recording" in recorder.stderr.readline()
+        output, _ = program.communicate("go")
+        errors = recorder.communicate()[1]
     assert (program.returncode, recorder.returncode) == (0, 0), errors
     trace = Trace(folder / "attached.db", output)
     assert names(during(trace, trace.path("--actor", "checkout").steps, "pricing")) == {
