@@ -38,7 +38,7 @@ enum { PROT_EXEC = 4, MAP_ANONYMOUS = 0x20, POLLIN = 1, POLLOUT = 4, EINPROGRESS
 #ifdef __TARGET_ARCH_x86
 struct pt_regs {
     unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-    unsigned long orig_ax, ip, cs, sp;
+    unsigned long orig_ax, ip, cs, flags, sp;
 };
 struct thread_struct {
     unsigned long fsbase;

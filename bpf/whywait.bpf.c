@@ -4,5 +4,6 @@
 #include "header.bpf.h"
 #include "lifecycle.bpf.h"
 #include "sched.bpf.h"
+#include "tokio.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

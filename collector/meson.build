@@ -10,7 +10,10 @@ embedded_asyncio = custom_target(
   command: embed,
 )
 
+subdir('runtimes/tokio')
+
 collector_needs = [
+  tokio_needs,
   store,
   libbpf,
   dependency('libdw'),
@@ -55,6 +58,7 @@ collector = declare_dependency(
       'wakeups.c',
       embedded_asyncio,
       embedded_bpf,
+      tokio_sources,
     ],
     dependencies: collector_needs,
   ),

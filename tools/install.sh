@@ -6,7 +6,7 @@
 build_packages=(
     gcc libc6-dev clang meson=meson ninja-build=ninja pkgconf=pkg-config python3 nodejs=node npm=npm
     libbpf-dev libcjson-dev libdw-dev libelf-dev libglib2.0-dev libiberty-dev libmicrohttpd-dev
-    libsqlite3-dev zlib1g-dev ca-certificates
+    libsqlite3-dev libzydis-dev zlib1g-dev ca-certificates
 )
 perf_package='linux-perf|linux-tools-generic'
 # gcc brings the ASan and UBSan runtimes. Formatting and findings change between LLVM versions, so

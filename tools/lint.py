@@ -57,6 +57,8 @@ def check_style(tally: Tally) -> None:
         tally.check(f"npm run {script}", succeeds("npm", "--prefix", "web", "run", script))
     for program in source_files(".rs"):
         tally.check(f"rustfmt {program}", succeeds("rustfmt", "--edition=2021", "--check", program))
+        if "/src/" in str(program):  # a package, which cannot be compiled without its dependencies
+            continue
         with tempfile.TemporaryDirectory() as scratch:
             flags = ["--edition=2021", "-Dwarnings", "--emit=metadata", "--out-dir", scratch]
             tally.check(f"clippy {program}", succeeds("clippy-driver", *flags, program))

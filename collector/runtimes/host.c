@@ -10,10 +10,12 @@
 
 extern const struct adapter asyncio_adapter;
 extern const struct adapter header_adapter;
+extern const struct adapter tokio_adapter;
 
 static const struct adapter *const adapters[ADAPTER_LIMIT] = {
     [ADAPTER_ASYNCIO] = &asyncio_adapter,
     [ADAPTER_HEADER] = &header_adapter,
+    [ADAPTER_TOKIO] = &tokio_adapter,
 };
 
 struct hosted_process {

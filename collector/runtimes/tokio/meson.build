@@ -1,0 +1,11 @@
+tokio_needs = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
+tokio_sources = files(
+  'adapter.c',
+  'async_stacks.c',
+  'binary.c',
+  'events.c',
+  'program.c',
+  'sites.c',
+  'task_types.c',
+  'wakers.c',
+)

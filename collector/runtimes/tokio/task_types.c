@@ -1,0 +1,252 @@
+// Names a type of task after its future, and tells the runtime's own tasks from the program's.
+#include <string.h>
+
+#include "collector/names.h"
+#include "collector/runtimes/tokio/program.h"
+#include "store/id_map.h"
+
+enum visit { VISIT_SKIP, VISIT_ENTER, VISIT_FOUND };
+
+// Breadth first through direct calls. Returns the function that was found, or 0.
+static uint64_t search_calls(struct program *program, uint64_t start, size_t budget,
+                             enum visit (*visit)(struct program *, uint64_t))
+{
+    g_autoptr(GHashTable) seen = id_map_new(NULL);
+    g_autoptr(GArray) queue = g_array_new(false, false, sizeof(uint64_t));
+    g_array_append_val(queue, start);
+    for (size_t i = 0; i < queue->len && g_hash_table_size(seen) < budget; i++) {
+        uint64_t function = g_array_index(queue, uint64_t, i);
+        if (!g_hash_table_add(seen, GSIZE_TO_POINTER(function)))
+            continue;
+        enum visit verdict = visit(program, function);
+        if (verdict == VISIT_FOUND)
+            return function;
+        if (verdict == VISIT_ENTER) {
+            const GArray *callees = program_function(program, function)->callees;
+            g_array_append_vals(queue, callees->data, callees->len);
+        }
+    }
+    return 0;
+}
+
+static enum visit look_for(struct program *program, uint64_t function, unsigned trait)
+{
+    unsigned traits = program_function(program, function)->traits;
+    return traits & trait ? VISIT_FOUND : traits & TRAIT_ELSEWHERE ? VISIT_SKIP : VISIT_ENTER;
+}
+
+static enum visit find_blocking(struct program *program, uint64_t function)
+{
+    return look_for(program, function, TRAIT_BLOCKING);
+}
+
+static enum visit find_worker_loop(struct program *program, uint64_t function)
+{
+    return look_for(program, function, TRAIT_WORKER_LOOP);
+}
+
+static bool is_blocking(struct program *program, const struct task_type *type)
+{
+    return search_calls(program, program_slot(program, type, TOKIO_SLOT_POLL), 40, find_blocking);
+}
+
+bool task_type_is_worker(struct program *program, struct task_type *type)
+{
+    if (!type->examined)
+        type->worker = is_blocking(program, type) &&
+                       search_calls(program, program_slot(program, type, TOKIO_SLOT_POLL), 600,
+                                    find_worker_loop);
+    type->examined = true;
+    return type->worker;
+}
+
+static char *function_name(struct program *program, uint64_t function)
+{
+    const struct symbol *symbol = module_symbol(program->module, function);
+    return symbol ? readable_name(symbol->name) : g_strdup("");
+}
+
+// The first generic argument of `wrapper` in `text`, or NULL.
+static char *argument_of(const char *text, const char *wrapper)
+{
+    const char *start = strstr(text, wrapper);
+    if (!start)
+        return NULL;
+    start += strlen(wrapper);
+    int depth = 0;
+    for (const char *at = start; *at; at++) {
+        bool closes = *at == ')' || *at == ']' || (*at == '>' && at[-1] != '-');
+        if (!depth && (closes || *at == ','))
+            return g_strndup(start, at - start);
+        depth += closes ? -1 : *at == '<' || *at == '(' || *at == '[';
+    }
+    return NULL;
+}
+
+// Only the names of destructors, and those of v0 mangling, spell out their type arguments.
+static char *future_in_name(struct program *program, uint64_t function)
+{
+    static const char *const holders[] = {"task::raw::poll::<", "task::core::Cell<",
+                                          "task::core::Stage<", "task::core::CoreStage<"};
+    g_autofree char *name = function_name(program, function);
+    for (size_t i = 0; i < G_N_ELEMENTS(holders); i++) {
+        char *future = argument_of(name, holders[i]);
+        if (future && strcmp(future, "T") != 0)
+            return future;
+        g_free(future);
+    }
+    return NULL;
+}
+
+static enum visit find_future_in_name(struct program *program, uint64_t function)
+{
+    g_autofree char *future = future_in_name(program, function);
+    g_autofree char *name = function_name(program, function);
+    return future ? VISIT_FOUND : strstr(name, "runtime::task::") ? VISIT_ENTER : VISIT_SKIP;
+}
+
+static const char *future_of(struct program *program, struct task_type *type)
+{
+    static const unsigned slots[] = {TOKIO_SLOT_DEALLOC, TOKIO_SLOT_POLL};
+    for (size_t i = 0; i < G_N_ELEMENTS(slots) && !type->future; i++) {
+        uint64_t named =
+            search_calls(program, program_slot(program, type, slots[i]), 40, find_future_in_name);
+        type->future = named ? future_in_name(program, named) : NULL;
+    }
+    type->future = type->future ?: g_strdup("");
+    return type->future;
+}
+
+// The compiler merges destructors that are alike, and one name then stands for several futures.
+// A future has one type of task for each of the two schedulers.
+static bool shares_destructor(struct program *program, struct task_type *type)
+{
+    unsigned others = 0;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, program->types);
+    for (void *other; g_hash_table_iter_next(&each, NULL, &other);) {
+        if (other == type || strcmp(future_of(program, other), future_of(program, type)) != 0)
+            continue;
+        if (program_slot(program, other, TOKIO_SLOT_SCHEDULE) ==
+                program_slot(program, type, TOKIO_SLOT_SCHEDULE) ||
+            strstr(type->future, "BlockingTask<"))
+            return true;
+        others++;
+    }
+    return others > 1;
+}
+
+// `serve<A, B>::f` becomes `serve::f`, and `<impl A>::f` stays.
+static void drop_type_arguments(char *name)
+{
+    char *kept = name;
+    int depth = 0;
+    for (char before = '\0'; *name; name++) {
+        char letter = *name;
+        if (letter == '<' && (depth || g_ascii_isalnum(before)))
+            depth++;
+        else if (depth)
+            depth -= letter == '>' && before != '-';
+        else
+            *kept++ = letter;
+        before = letter;
+    }
+    *kept = '\0';
+}
+
+static char *name_from_future(const char *future)
+{
+    static const char *const wrappers[] = {"core::pin::Pin<", "alloc::boxed::Box<",
+                                           "tracing::instrument::Instrumented<",
+                                           "tokio::runtime::blocking::task::BlockingTask<"};
+    char *name = g_strdup(future);
+    for (size_t i = 0; i < G_N_ELEMENTS(wrappers);) {
+        char *inner = g_str_has_prefix(name, wrappers[i]) ? argument_of(name, wrappers[i]) : NULL;
+        i = inner ? 0 : i + 1;
+        if (inner) {
+            g_free(name);
+            name = inner;
+        }
+    }
+    drop_type_arguments(name);
+    static const char *const endings[] = {"::{{closure}}", "::{closure#0}"};
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
+        if (g_str_has_suffix(name, endings[i])) {
+            name[strlen(name) - strlen(endings[i])] = '\0';
+            break;
+        }
+    }
+    return name;
+}
+
+// An async function begins with a switch on its state. Case 1, that it has already returned,
+// panics with the place where the function is written.
+static char *place_in_switch(const struct binary *binary, const GArray *code, uint64_t table)
+{
+    const uint8_t *entries = binary_bytes(binary, table, 2 * sizeof(int32_t));
+    int32_t distance = 0;
+    if (!entries)
+        return NULL;
+    memcpy(&distance, entries + sizeof(distance), sizeof(distance));
+    for (size_t i = instruction_index(code, table + distance); i < code->len; i++) {
+        const struct instruction *at = instruction_at(code, i);
+        g_autofree char *file =
+            at->mnemonic == ZYDIS_MNEMONIC_LEA ? binary_location_file(binary, at->target) : NULL;
+        if (file) {
+            const char *registry = strstr(file, "/registry/src/");
+            const char *crate = registry ? strchr(registry + strlen("/registry/src/"), '/') : NULL;
+            return strstr(file, "src/runtime/")
+                       ? NULL
+                       : g_strdup_printf("%s:%u", crate ? crate + 1 : file,
+                                         (uint32_t)binary_word(binary, at->target + 16));
+        }
+        if (instruction_branches(at))
+            break;
+    }
+    return NULL;
+}
+
+static enum visit find_own_code(struct program *program, uint64_t function)
+{
+    unsigned traits = program_function(program, function)->traits;
+    if (traits & TRAIT_ELSEWHERE)
+        return VISIT_FOUND;
+    return traits & ~TRAIT_TASK & ~TRAIT_TASK_STATE ? VISIT_SKIP : VISIT_ENTER;
+}
+
+// Where the task's async function is written, or NULL.
+static char *place_of(struct program *program, const struct task_type *type)
+{
+    uint64_t body =
+        search_calls(program, program_slot(program, type, TOKIO_SLOT_POLL), 40, find_own_code);
+    g_autoptr(GArray) code = binary_decode(program->binary, body);
+    char *place = NULL;
+    for (size_t i = 0; i + 1 < code->len && !place; i++) {
+        const struct instruction *at = instruction_at(code, i);
+        if (at->mnemonic == ZYDIS_MNEMONIC_LEA && at->target)
+            place = place_in_switch(program->binary, code, at->target);
+    }
+    return place;
+}
+
+static char *label_of(struct program *program, const struct task_type *type)
+{
+    bool blocking = is_blocking(program, type);
+    g_autofree char *place = blocking ? NULL : place_of(program, type);
+    if (place)
+        return g_strdup_printf("task<%s>", place);
+    return g_strdup_printf("%s<%#" G_GINT64_MODIFIER "x>", blocking ? "blocking" : "task",
+                           type->vtable);
+}
+
+const char *task_type_name(struct program *program, struct task_type *type)
+{
+    if (type->name)
+        return type->name;
+    if (module_has_symbol_table(program->module) && *future_of(program, type) &&
+        !shares_destructor(program, type))
+        type->name = name_from_future(type->future);
+    else
+        type->name = label_of(program, type);
+    return type->name;
+}
