@@ -18,6 +18,8 @@ static const struct adapter *const adapters[ADAPTER_LIMIT] = {
     [ADAPTER_TOKIO] = &tokio_adapter,
 };
 
+enum { MAX_DEAD_LINKS = 128 };
+
 struct hosted_process {
     struct traced_process views[ADAPTER_LIMIT];
     void *states[ADAPTER_LIMIT];
@@ -33,6 +35,7 @@ struct host {
     struct task_sink sink;
     struct uprobes *uprobes;
     GHashTable *processes; // image -> struct hosted_process
+    GArray *dead_links;    // descriptors
     GHashTable *warnings;
     GPtrArray *folders;
     void *states[ADAPTER_LIMIT];
@@ -48,7 +51,10 @@ static void free_process(void *data)
 {
     struct hosted_process *process = data;
     struct host *host = process->host;
-    uprobes_detach(host->uprobes, process->links);
+    // Removing probes stalls the attaching of the next process's, so those of the dead wait.
+    g_array_append_vals(host->dead_links, process->links->data, process->links->len);
+    if (host->dead_links->len > MAX_DEAD_LINKS)
+        uprobes_detach(host->uprobes, host->dead_links);
     FOR_EACH_ADAPTER_WITH(host, free_state)
     {
         if (process->states[host->current])
@@ -67,6 +73,7 @@ struct host *host_new(void (*tell)(const char *message))
     struct host *host = g_new0(struct host, 1);
     host->tell = tell;
     host->processes = id_map_new(free_process);
+    host->dead_links = g_array_new(false, false, sizeof(int));
     host->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     host->folders = g_ptr_array_new_with_free_func(g_free);
     return host;
@@ -79,6 +86,8 @@ void host_free(struct host *host)
     g_hash_table_unref(host->processes);
     g_hash_table_unref(host->warnings);
     g_ptr_array_unref(host->folders);
+    uprobes_detach(host->uprobes, host->dead_links);
+    g_array_unref(host->dead_links);
     uprobes_free(host->uprobes);
     task_sink_clear(&host->sink);
     g_free(host);
