@@ -437,7 +437,12 @@ static void advance(struct walk *walk)
 {
     struct span span;
     if (!span_before(walk->spans, walk->at.actor, walk->now, &span)) {
-        emit_unknown(walk, walk->at.floor, 0);
+        // A task that was first seen at a poll has no history but its thread's.
+        if (span_before(walk->spans, walk->at.actor, walk->now + 1, &span) &&
+            span.flags & SPAN_TASK && span.partner && !walk->stays_put)
+            move_to(walk, span.partner, LINK_SEQUENCE, true);
+        else
+            emit_unknown(walk, walk->at.floor, 0);
         return;
     }
     uint32_t actor = walk->at.actor;

@@ -144,7 +144,7 @@ void on_thread_record(struct translator *translator, const struct thread_record 
         if (!process || process->space->image != record->image) {
             process = new_process(translator, record, NULL);
             address_space_read(process->space, &translator->modules);
-            host_process_began(translator->host, process->space, ORIGIN_ATTACH, 0);
+            host_process_began(translator->host, process->space, ORIGIN_ATTACH, 0, 0);
         }
         thread = new_thread(translator, record, process, 0);
     }
@@ -178,7 +178,7 @@ void on_fork_record(struct translator *translator, const struct thread_record *r
         is_thread ? parent->process : new_process(translator, record, parent->process);
     if (!is_thread) {
         process->space->born_wall_ns = wall_time_of(&record->head) - FILE_CLOCK_LAG_NS;
-        host_process_began(translator->host, process->space, ORIGIN_FORK, 0);
+        host_process_began(translator->host, process->space, ORIGIN_FORK, 0, 0);
     }
     struct thread *child = new_thread(translator, record, process, parent->actor);
     struct event event = event_at(translator, &record->head, EVENT_SPAWN, child->actor);
@@ -239,7 +239,7 @@ void on_exec_record(struct translator *translator, const struct exec_record *rec
     struct module *program =
         module_of(translator, record->executable, (struct mapped_file){.pid = (int)process->pid});
     address_space_exec(process->space, &translator->modules, program, record->auxv);
-    host_process_began(translator->host, process->space, ORIGIN_EXEC, record->executable);
+    host_process_began(translator->host, process->space, ORIGIN_EXEC, record->executable, head->ts);
     writer_exec(translator->writer, trace_time(translator, head->ts), thread->actor, thread->tid,
                 command);
 }

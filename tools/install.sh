@@ -13,7 +13,8 @@ perf_package='linux-perf|linux-tools-generic'
 # one version is preferred.
 test_packages=(
     'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy' shellcheck=shellcheck python3-venv
-    libcmocka-dev g++ make binutils rustc=rustc rustfmt=rustfmt rust-clippy=clippy-driver libc6-dbg
+    libcmocka-dev g++ make binutils 'rustc-web|rustc=rustc' 'cargo-web|cargo=cargo' 'rustfmt-web|rustfmt=rustfmt'
+    'rust-web-clippy|rust-clippy=clippy-driver' libc6-dbg
     sudo util-linux sqlite3 graphviz "$perf_package" 'chromium|chromium-browser=chromium'
     libuv1-dev strace qemu-system-x86 busybox-static e2fsprogs zstd
 )

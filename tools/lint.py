@@ -78,11 +78,19 @@ def tidy(arguments: list[str]) -> bool:
     return result.returncode == 0
 
 
+# The analyzer's default spends minutes on the paths through a few long loops.
+ANALYZER_BUDGET = [
+    f"--extra-arg={word}" for word in ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=30000")
+]
+
+
 def check_tidy(tally: Tally, build: Path) -> None:
     entries = json.loads((build / "compile_commands.json").read_text())
     compiled = {(build / entry["file"]).resolve() for entry in entries}
     files = [path for path in source_files(".c", ".cc", ".cpp") if path.resolve() in compiled]
-    jobs = [["-p", str(build), "--extra-arg=-Wno-error", str(path)] for path in files]
+    jobs = [
+        ["-p", str(build), "--extra-arg=-Wno-error", *ANALYZER_BUDGET, str(path)] for path in files
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         tally.check("clang-tidy", bool(jobs) and all(list(pool.map(tidy, jobs))))
     bpf_job = ["--header-filter=/bpf/[a-z_.]*h$", BPF_SOURCE, "--", *BPF_FLAGS]

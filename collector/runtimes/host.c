@@ -19,13 +19,16 @@ static const struct adapter *const adapters[ADAPTER_LIMIT] = {
 };
 
 enum { MAX_DEAD_LINKS = 128 };
+// A program makes enough system calls before its first task to be held for this long.
+enum { SURELY_HELD_NS = 80000000 };
 
 struct hosted_process {
     struct traced_process views[ADAPTER_LIMIT];
     void *states[ADAPTER_LIMIT];
     struct host *host;
-    GArray *links; // descriptors
-    int memory;    // a descriptor, once needed
+    GArray *links;   // descriptors
+    bool was_probed; // or would have been, had it lived
+    int memory;      // a descriptor, once needed
 };
 
 struct host {
@@ -140,7 +143,7 @@ void host_code_mapped(struct host *host, const struct address_space *space,
 }
 
 void host_process_began(struct host *host, const struct address_space *space,
-                        enum process_origin origin, uint64_t program_key)
+                        enum process_origin origin, uint64_t program_key, uint64_t began_ns)
 {
     struct hosted_process *process = g_new0(struct hosted_process, 1);
     for (int id = 0; id < ADAPTER_LIMIT; id++)
@@ -159,8 +162,10 @@ void host_process_began(struct host *host, const struct address_space *space,
             host_code_mapped(host, space, mapping);
     }
     probes_release(host->probes, space->image);
-    if (program_key && !process->links->len)
+    if (program_key && !process->was_probed)
         probes_release(host->probes, program_key);
+    if (origin == ORIGIN_EXEC && process->was_probed && monotonic_ns() - began_ns > SURELY_HELD_NS)
+        host_warn(host, "a program's probes went on late, so its first tasks may be missing");
 }
 
 void host_record(struct host *host, const struct address_space *space, struct moment moment,
@@ -207,6 +212,7 @@ bool host_attach(struct host *host, struct traced_process *process, const char *
                  struct module *module, const struct probe_site *sites, size_t count)
 {
     g_autoptr(GError) error = NULL;
+    owner_of(host, process)->was_probed = true;
     struct uprobe_request request = {(int)process->pid, program, module, sites, count,
                                      host->current};
     if (uprobes_attach(host->uprobes, &request, owner_of(host, process)->links, &error))

@@ -20,7 +20,7 @@ void host_start(struct host *host, struct writer *writer, struct broker *broker,
 // before the capture.
 enum process_origin { ORIGIN_EXEC, ORIGIN_FORK, ORIGIN_ATTACH };
 void host_process_began(struct host *host, const struct address_space *space,
-                        enum process_origin origin, uint64_t program_key);
+                        enum process_origin origin, uint64_t program_key, uint64_t began_ns);
 void host_code_mapped(struct host *host, const struct address_space *space,
                       const struct mapping *mapping);
 void host_record(struct host *host, const struct address_space *space, struct moment moment,
