@@ -53,7 +53,9 @@ def trace(request, folder, programs):
 
 
 def during(trace, steps, service):
-    return between(steps, trace.moment(f"{service}.asked"), trace.moment(f"{service}.answered"))
+    """Services that print at once can hold each other up in the kernel; that is left out."""
+    asked, answered = trace.moment(f"{service}.asked"), trace.moment(f"{service}.answered")
+    return [step for step in between(steps, asked, answered) if not step.via]
 
 
 def test_tasks_are_actors(trace):
