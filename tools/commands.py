@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 Word = str | Path
-TIME_LIMIT_SECONDS = 900
+TIME_LIMIT_SECONDS = 1200
 
 
 def run(*command: Word, env: Mapping[str, str] | None = None, as_root: bool = False) -> int:

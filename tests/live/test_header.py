@@ -3,8 +3,8 @@
 import pytest
 from harness import (
     ROOT,
-    SOURCES,
     WHYWAIT,
+    WORKLOADS,
     Trace,
     between,
     in_sequence,
@@ -17,39 +17,15 @@ from harness import (
     succeed,
 )
 
-FLAGS = [
-    "-O2",
-    "-g",
-    "-Wall",
-    "-Wextra",
-    "-Werror",
-    "-D_GNU_SOURCE",
-    f"-I{ROOT}/include",
-    "-pthread",
-]
-BUILDS = {
-    "libuv": ["cc", SOURCES / "header/libuv_tasks.c", "-luv"],
-    "coroutines": [
-        "c++",
-        SOURCES / "header/coroutines.cpp",
-        "-std=c++20",
-        "-Wno-missing-field-initializers",
-        "-Wno-volatile",
-    ],
-}
+FLAGS = ["-O2", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
 FAST_CALLS = {"profile", "cart", "stock", "promos"}
 
 
-@pytest.fixture(scope="module")
-def programs(folder):
-    for name, command in BUILDS.items():
-        succeed(*command, *FLAGS, "-ffunction-sections", "-Wl,--gc-sections", "-o", folder / name)
-    return {name: folder / name for name in BUILDS}
-
-
-@pytest.fixture(scope="module", params=BUILDS)
-def trace(request, folder, programs):
-    return record(folder / f"{request.param}.db", *in_sequence([programs[request.param]], ["true"]))
+@pytest.fixture(scope="module", params=["libuv_tasks", "coroutines"])
+def trace(request, folder):
+    return record(
+        folder / f"{request.param}.db", *in_sequence([WORKLOADS / request.param], ["true"])
+    )
 
 
 def during(trace, steps, service):
@@ -107,8 +83,8 @@ def test_a_request_is_stored(trace):
     assert request.start_ns + request.dur_ns > trace.moment("receipt.answered")
 
 
-def test_attaching_to_a_stripped_program_finds_its_tasks(folder, programs):
-    succeed("strip", programs["coroutines"], "-o", folder / "stripped")
+def test_attaching_to_a_stripped_program_finds_its_tasks(folder):
+    succeed("strip", WORKLOADS / "coroutines", "-o", folder / "stripped")
     with (
         started(folder / "stripped", "wait") as program,
         started(WHYWAIT, "record", "-o", folder / "attached.db", "-p", program.pid) as recorder,
@@ -123,10 +99,10 @@ def test_attaching_to_a_stripped_program_finds_its_tasks(folder, programs):
     }
 
 
-def test_a_program_does_not_wait_for_a_recorder_that_is_gone(programs):
+def test_a_program_does_not_wait_for_a_recorder_that_is_gone():
     tracer = ["strace", "-e", "trace=poll", "-E"]
     waits = {
-        recorder: run(*tracer, f"WHYWAIT_RECORDER={recorder}", programs["coroutines"]).stderr
+        recorder: run(*tracer, f"WHYWAIT_RECORDER={recorder}", WORKLOADS / "coroutines").stderr
         for recorder in ("/proc/self", "/proc/0")
     }
     assert waits["/proc/self"].count("poll(NULL, 0, 1)") == 500

@@ -1,10 +1,9 @@
 """Waits that look like something that they are not."""
 
 import os
-import sys
 
 import pytest
-from harness import SOURCES, WORKLOADS, between, names, record, started, succeed
+from harness import WORKLOADS, between, names, record, started
 
 
 @pytest.fixture(scope="module")
@@ -36,26 +35,18 @@ def test_a_timerfd_is_not_poll_s_timeout(signalled):
 
 
 def test_getting_a_future_is_a_join_not_a_lock(folder):
-    succeed("c++", "-O1", "-pthread", SOURCES / "futures.cpp", "-o", folder / "futures")
-    trace = record(folder / "futures.db", folder / "futures")
+    trace = record(folder / "futures.db", WORKLOADS / "futures")
     longest = max(trace.waits("futures"), key=lambda wait: wait.dur_ns)
     assert (longest.cause, longest.waker_id) == ("join", trace.actor("second").id)
 
 
 def test_a_ready_thread_is_not_blamed_on_the_outsider_that_ran_last(folder):
-    on_one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
-    script = "open('/proc/self/comm', 'w').write('{}'); print(flush=True)\nwhile 1: {}"
-    hog = script.format("hog", "pass")
-    blip = "import time; " + script.format("blip", "time.sleep(0.001)")
-    work = "import time\nwhile time.process_time() < 0.3: pass"
-    with (
-        started(*on_one_cpu, sys.executable, "-Sc", hog) as first,
-        started(*on_one_cpu, sys.executable, "-Sc", blip) as second,
-    ):
-        assert first.stdout.readline() and second.stdout.readline()
-        trace = record(folder / "rivals.db", *on_one_cpu, sys.executable, "-Sc", work)
+    rival = ["taskset", "-c", min(os.sched_getaffinity(0)), WORKLOADS / "rival"]
+    with started(*rival, "hog") as hog, started(*rival, "blip") as blip:
+        assert hog.stdout.readline() and blip.stdout.readline()
+        trace = record(folder / "rivals.db", *rival, "worker")
     blamed = {}
     for step in trace.path().steps:
-        for rival in getattr(step, "behind", [])[:1]:
-            blamed[rival.name] = blamed.get(rival.name, 0) + step.end_ns - step.start_ns
+        for first in getattr(step, "behind", [])[:1]:
+            blamed[first.name] = blamed.get(first.name, 0) + step.end_ns - step.start_ns
     assert blamed.get("blip", 0) < sum(blamed.values()) / 4

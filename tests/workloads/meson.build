@@ -1,4 +1,4 @@
-# The live tests build sorter.c and the C++ and Rust programs themselves, each in several ways.
+# The live tests build sorter.c, shelf.cpp and the Rust programs themselves, each in several ways.
 workloads = [
   'callers',
   'chain',
@@ -10,6 +10,7 @@ workloads = [
   'proxy',
   'quitter',
   'relay',
+  'rival',
   'signalled',
   'sleeper',
   'stuck',
@@ -27,3 +28,20 @@ foreach name : workloads
     override_options: ['b_sanitize=none', 'optimization=2', 'debug=true'],
   )
 endforeach
+
+add_languages('cpp', native: false)
+plain = ['b_sanitize=none', 'optimization=2', 'debug=true', 'cpp_std=gnu++20']
+threads = dependency('threads')
+executable('futures', 'futures.cpp', dependencies: threads, override_options: plain)
+
+# Collected sections leave notes of whywait.h that point nowhere.
+with_header = {
+  'include_directories': include_directories('../../include'),
+  'c_args': '-ffunction-sections',
+  'cpp_args': ['-ffunction-sections', '-Wno-missing-field-initializers'],
+  'link_args': '-Wl,--gc-sections',
+  'override_options': plain,
+}
+executable('coroutines', 'header/coroutines.cpp', dependencies: threads, kwargs: with_header)
+libuv = dependency('libuv', required: false, disabler: true)
+executable('libuv_tasks', 'header/libuv_tasks.c', dependencies: [threads, libuv], kwargs: with_header)

@@ -68,7 +68,7 @@ static inline __attribute__((always_inline)) void compute_ms(long ms)
 {
     int64_t end = read_clock(CLOCK_THREAD_CPUTIME_ID) + scaled_ns(ms);
     while (read_clock(CLOCK_THREAD_CPUTIME_ID) < end)
-        for (volatile int i = 0; i < 100000; i++)
+        for (volatile int i = 0; i < 100000; i = i + 1)
             continue;
 }
 
