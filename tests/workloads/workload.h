@@ -68,8 +68,8 @@ static inline __attribute__((always_inline)) void compute_ms(long ms)
 {
     int64_t end = read_clock(CLOCK_THREAD_CPUTIME_ID) + scaled_ns(ms);
     while (read_clock(CLOCK_THREAD_CPUTIME_ID) < end)
-        for (volatile int i = 0; i < 100000; i = i + 1)
-            continue;
+        for (int i = 0; i < 400000; i++)
+            __asm__ volatile("");
 }
 
 static inline void report(const char *subject, const char *name, int64_t value)
