@@ -138,7 +138,7 @@ static cJSON *notes_json(struct analysis *analysis, const struct tally *whole)
     int64_t held = trace_int(db, "held_ns", 0);
     if (held > whole->ns / 100 * SHORT_PERCENT)
         add_note(notes, "held",
-                 "Rust programs were held for %s in all as they started, while whywait looked for "
+                 "Programs were held for %s in all as they started, while whywait looked for "
                  "an async runtime in them. That shows as running time.",
                  DURATION(held));
     for (sqlite3_stmt *row =
