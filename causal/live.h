@@ -54,6 +54,11 @@ struct life {
     struct send *woken_by; // the send that its waker was in
     bool consumed;         // anything, since its last wait
     struct any_wait any;
+    // A task's last wait, if a driver ended it and nothing has been read since. Its thread may stop
+    // before that read, and the wait's span is then no longer open to be explained.
+    struct {
+        int64_t began, woke;
+    } driven;
 
     // Its last wait of any length for another actor, and how long it had run by then.
     struct {

@@ -167,6 +167,10 @@ void on_consume(struct live *live, const struct event *event)
     struct channel *channel = channel_of(live, event->resource);
     struct match match = match_read(channel, event);
     explain_wait(live, life, event, &match);
+    if (match.found && life->span.start > life->driven.began &&
+        match.send.arrived > life->driven.began && match.send.arrived <= life->driven.woke)
+        awaited = MESSAGE_AWAITED;
+    life->driven.woke = 0;
 
     struct message message = {
         .arrived = -1,

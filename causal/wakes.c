@@ -102,6 +102,8 @@ static void apply_wake(struct live *live, struct life *life, const struct wake *
         woke = CLAMP(span->due, span->start + 1, woke);
     become_ready(life, woke);
     note_gathering(live, life);
+    if (awaits_worker && event->context == CONTEXT_DRIVER && !(span->flags & SPAN_FOR_ROOM))
+        life->driven = (typeof(life->driven)){span->start, woke};
 
     if (span->cause == CAUSE_LOCK && span->resource && span->waker.serial && !mirrored &&
         !(span->flags & SPAN_WOKE_EARLY))
@@ -218,6 +220,7 @@ static void stop(struct live *live, struct life *life, const struct event *event
     if (keeps_any_wait(event->cause))
         return;
     life->any = (struct any_wait){0};
+    life->driven.woke = 0;
     if (event->flags & EVENT_FOR_ROOM)
         stall_sending(life);
     else
