@@ -14,7 +14,7 @@ namespace
 {
 using Handle = std::coroutine_handle<>;
 
-std::deque<Handle> ready;
+std::deque<Handle> ready; // NOLINT(cert-err58-cpp): a failure here should end the program
 std::multimap<int64_t, Handle> timers;
 std::map<int, Handle> readers;
 
