@@ -2,10 +2,18 @@
 
 #include <string.h>
 
-#include "causal/documents.h"
-#include "causal/units.h"
+#include "server/routes.h"
 
 enum { HTTP_OK = 200, HTTP_BAD_REQUEST = 400, HTTP_NOT_FOUND = 404, HTTP_SERVER_ERROR = 500 };
+
+static const struct route {
+    const char *name;
+    route_handler *answer;
+} routes[] = {
+    {"capture", route_capture},
+    {"graph", route_graph},
+    {"report", route_report},
+};
 
 char *api_error_body(const char *message)
 {
@@ -14,80 +22,26 @@ char *api_error_body(const char *message)
     return json_finish(document);
 }
 
-static const char *parameter(const struct api_request *request, const char *name)
+static const struct route *route_named(const char *name)
 {
-    return request->parameter(request->connection, name);
-}
-
-// A box unfolds into a slice of the very walk that made it, which `walk_from` and `walk_to` give.
-static bool choose_subject(struct analysis *analysis, const struct api_request *request,
-                           struct subject *subject, GError **error)
-{
-    struct subject_choice choice = {parameter(request, "actor"), parameter(request, "from"),
-                                    parameter(request, "to")};
-    const char *walk_from = parameter(request, "walk_from"),
-               *walk_to = parameter(request, "walk_to");
-    if (!walk_from || !walk_to)
-        return subject_choose(analysis, choice, subject, error);
-    if (!subject_choose(analysis, (struct subject_choice){.actor = choice.actor}, subject, error) ||
-        !parse_duration(walk_from, 1, &subject->start, error) ||
-        !parse_duration(walk_to, 1, &subject->end, error) ||
-        !parse_duration(choice.from ?: walk_from, 1, &subject->from, error) ||
-        !parse_duration(choice.to ?: walk_to, 1, &subject->to, error))
-        return false;
-    return (subject->start <= subject->from && subject->from < subject->to &&
-            subject->to <= subject->end) ||
-           fail(error, "the interval must lie within the walk");
-}
-
-static char *capture_document(struct analysis *analysis)
-{
-    cJSON *document = json_document("capture"),
-          *facts = cJSON_AddObjectToObject(document, "capture");
-    for (sqlite3_stmt *row = db_query(analysis->db, "SELECT key, value FROM capture");
-         db_next(analysis->db, row);) {
-        g_autofree char *key = db_column_text(row, 0);
-        if (sqlite3_column_type(row, 1) == SQLITE_INTEGER)
-            json_int(facts, key ?: "", sqlite3_column_int64(row, 1));
-        else
-            json_take_text(facts, key ?: "", db_column_text(row, 1));
-    }
-    cJSON *gaps = cJSON_AddArrayToObject(document, "gaps");
-    for (sqlite3_stmt *row = db_query(
-             analysis->db, "SELECT start_ns, end_ns, lost_events FROM gaps ORDER BY 1 LIMIT 1000");
-         db_next(analysis->db, row);) {
-        cJSON *gap = json_append_object(gaps);
-        for (int i = 0; i < sqlite3_column_count(row); i++)
-            json_int(gap, sqlite3_column_name(row, i), sqlite3_column_int64(row, i));
-    }
-    return json_finish(document);
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+        if (strcmp(routes[i].name, name) == 0)
+            return &routes[i];
+    return NULL;
 }
 
 unsigned api_answer(struct analysis *analysis, const struct api_request *request, char **body)
 {
-    g_autoptr(GError) error = NULL;
-    struct subject subject;
-    bool wants_graph = strcmp(request->route, "graph") == 0;
-    unsigned status = HTTP_OK;
-    *body = NULL;
-    if (strcmp(request->route, "capture") == 0) {
-        *body = capture_document(analysis);
-    } else if (!wants_graph && strcmp(request->route, "report") != 0) {
-        fail(&error, "there is no such route");
-        status = HTTP_NOT_FOUND;
-    } else if (!choose_subject(analysis, request, &subject, &error)) {
-        status = HTTP_BAD_REQUEST;
-    } else if (wants_graph) {
-        *body =
-            graph_document(analysis, subject, g_strcmp0(parameter(request, "unfold"), "1") == 0);
-    } else {
-        *body = report_document(analysis, subject);
+    const struct route *route = route_named(request->route);
+    if (!route) {
+        *body = api_error_body("there is no such route");
+        return HTTP_NOT_FOUND;
     }
-    if (!error && !db_check(analysis->db, &error))
-        status = HTTP_SERVER_ERROR;
-    if (error) {
-        g_free(*body);
-        *body = api_error_body(error->message);
-    }
-    return status;
+    g_autoptr(GError) refusal = NULL, failure = NULL;
+    *body = route->answer(analysis, request, &refusal);
+    if (db_check(analysis->db, &failure) && !refusal)
+        return HTTP_OK;
+    g_free(*body);
+    *body = api_error_body((failure ?: refusal)->message);
+    return failure ? HTTP_SERVER_ERROR : HTTP_BAD_REQUEST;
 }

@@ -4,8 +4,14 @@ web_files = custom_target(
   command: embed,
 )
 
+server_sources = [
+  'api.c',
+  'parameters.c',
+  'routes_subject.c',
+  'server.c',
+]
 server_needs = [causal, dependency('libmicrohttpd')]
 server = declare_dependency(
-  link_with: static_library('server', ['api.c', 'server.c', web_files], dependencies: server_needs),
+  link_with: static_library('server', server_sources, web_files, dependencies: server_needs),
   dependencies: server_needs,
 )

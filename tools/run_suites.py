@@ -115,14 +115,13 @@ def run_in_guest(tally: Tally, report: Path, env: dict[str, str], *selection: st
 
 
 def record_for_browser() -> Path:
-    """Records the demo for browser tests that may not. Its delays are ten times the usual, so
-    that the calls keep their order on a slow machine."""
-    trace = RESULTS / "demo.db"
-    trace.unlink(missing_ok=True)
+    """Records the captures for browser tests that may not."""
+    folder = RESULTS / "captures"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
     launcher: list[Word] = ["tests/guest/run", "--results", RESULTS] if bpf_refusal() else ["sudo"]
-    record: list[Word] = [PLAIN / "whywait", "record", "-o", trace, "--"]
-    subprocess.run([*launcher, *record, PLAIN / "demo/checkout", "10"], check=False)
-    return trace
+    subprocess.run([*launcher, "web/tests/record.sh", PLAIN, folder], check=False)
+    return folder
 
 
 def suite_build(tally: Tally, report: Path) -> None:
@@ -176,7 +175,7 @@ def suite_browser(tally: Tally, report: Path) -> None:
     )
     env = {"WHYWAIT_BUILD": str(built(PLAIN)), "NODE_OPTIONS": reporters}
     if os.geteuid() or bpf_refusal():
-        env["WHYWAIT_LIVE_TRACE"] = str(record_for_browser())
+        env["WHYWAIT_CAPTURES"] = str(record_for_browser())
     tally.add_report(report, run("npm", "--prefix", "web", "test", env=env))
 
 

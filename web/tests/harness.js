@@ -86,3 +86,30 @@ export function editedTrace(t, sql) {
   execFileSync("python3", ["-c", script, trace, `${sql}; DELETE FROM _summaries`]);
   return trace;
 }
+
+export const named = (page, name, selector = "") =>
+  page.locator(`[data-node]${selector}`).filter({ has: page.getByText(name, { exact: true }) });
+export const drawn = (page) => page.locator("[data-node]").first().waitFor();
+export const text = (page, selector) => page.locator(selector).innerText();
+
+export async function openGraph(t, browser, trace, options) {
+  const opened = await openPage(t, browser, (await serve(t, trace)).url, options);
+  await drawn(opened.page);
+  return opened;
+}
+
+let captures = process.env.WHYWAIT_CAPTURES;
+
+/** One of record.sh's captures, and what its workload printed. It is recorded when first needed. */
+export function capture(name) {
+  if (!captures) {
+    captures = fs.mkdtempSync(path.join(os.tmpdir(), "whywait-captures-"));
+    process.on("exit", () => fs.rmSync(captures, { recursive: true }));
+  }
+  const trace = path.join(captures, `${name}.db`);
+  if (!fs.existsSync(trace))
+    execFileSync(path.join(root, "web/tests/record.sh"), [build, captures, name], {
+      stdio: "pipe",
+    });
+  return { trace, printed: fs.readFileSync(path.join(captures, `${name}.txt`), "utf8") };
+}

@@ -68,10 +68,17 @@ test("a server works for its client, and a lock's holder delays the waiter", () 
   assert.equal(format.boxWaiter({ waiter: "a", via: [{ actor: { name: "a" } }] }), "delays a");
 });
 
-test("an address survives the query string, and loses what is not part of it", () => {
-  const address = { token: "t", view: { actor: "a&b=<c>", from: "1.5 ms", unfold: "1" }, box: 0 };
+test("an address survives the query string, and loses what is malformed", () => {
+  const address = {
+    token: "t",
+    view: { actor: "a&b=<c>", from: "1.5 ms", unfold: "1" },
+    tab: "sql",
+    box: 0,
+    moment: { actor: 3, ns: 12 },
+    settings: { sql: "SELECT 1 + 1" },
+  };
   assert.deepEqual(parseAddress(formatAddress(address)), address);
-  assert.deepEqual(parseAddress("?box=-1&other=2"), { token: null, view: {}, box: null });
+  assert.deepEqual(parseAddress("?box=-1&at=2"), parseAddress(""));
 });
 
 test("fitting centres, and stops shrinking at the smallest scale", () => {

@@ -1,10 +1,24 @@
+import type { View } from "../lib/documents";
+import { token } from "./address";
+
+export type Loading<Document> =
+  | { status: "loading" }
+  | { status: "failed"; message: string }
+  | { status: "ready"; document: Document };
+
+export function apiUrl(route: string, parameters: View): string {
+  const entries = Object.entries({ ...parameters, ...(token !== null && { token }) });
+  const query = new URLSearchParams(entries.map(([key, value]) => [key, String(value)]));
+  return `api/${route}?${query.toString()}`;
+}
+
 /** Fetches one of the server's documents, or throws an error that is fit to show. */
 export async function fetchDocument<Document>(
   route: string,
-  query: string,
+  parameters: View,
   signal: AbortSignal,
 ): Promise<Document> {
-  const response = await fetch(`api/${route}${query}`, { signal }).catch(() => {
+  const response = await fetch(apiUrl(route, parameters), { signal }).catch(() => {
     throw new Error(
       "the server does not answer; run whywait serve again, and open the URL that it prints",
     );
@@ -17,4 +31,21 @@ export async function fetchDocument<Document>(
   throw new Error(
     body?.error ?? `the server's answer (HTTP ${response.status}) is not a ${route} document`,
   );
+}
+
+/** Reports the outcome unless it is cancelled first, by the function that it returns. */
+export function startLoading<Document>(
+  work: (signal: AbortSignal) => Promise<Document>,
+  report: (outcome: Loading<Document>) => void,
+): () => void {
+  const controller = new AbortController();
+  const finish = (outcome: Loading<Document>) => {
+    if (!controller.signal.aborted) report(outcome);
+  };
+  work(controller.signal).then(
+    (document) => finish({ status: "ready", document }),
+    (error: unknown) =>
+      finish({ status: "failed", message: error instanceof Error ? error.message : String(error) }),
+  );
+  return () => controller.abort();
 }

@@ -1,52 +1,29 @@
-import type { ComponentChildren } from "preact";
 import { useErrorBoundary } from "preact/hooks";
-import { isDefaultView } from "../state/address";
-import { answer, retry } from "../state/trace";
-import { GraphView } from "./GraphView";
-import { Header } from "./Header";
-import { Remarks } from "./Remarks";
-import { ViewLink } from "./ViewLink";
+import { tabName } from "../state/address";
+import { Message } from "./Message";
+import { GRAPH_TAB, TABS, type Tab } from "./tabs";
+import { TopBar } from "./TopBar";
 
-function Message(props: { role: "status" | "alert"; title: string; children?: ComponentChildren }) {
+/** A fault in one tab leaves the others working. */
+function Guarded({ tab }: { tab: Tab }) {
+  const [fault, clearFault] = useErrorBoundary() as [Error | undefined, () => void];
+  if (!fault) return <tab.Content />;
   return (
-    <main class="message" role={props.role}>
-      <h2>{props.title}</h2>
-      {props.children}
-    </main>
-  );
-}
-
-function Failure({ message, onRetry }: { message: string; onRetry: () => void }) {
-  return (
-    <Message role="alert" title="The graph cannot be shown">
-      <p class="reason">{message}</p>
-      <p class="actions">
-        <button onClick={onRetry}>Try again</button>
-        {!isDefaultView.value && <ViewLink view={{}}>Show the whole trace</ViewLink>}
-      </p>
+    <Message role="alert" title="This view cannot be shown">
+      <p class="reason">{fault.message}</p>
+      <button onClick={clearFault}>Try again</button>
     </Message>
   );
 }
 
 export function App() {
-  const [fault, clearFault] = useErrorBoundary() as [Error | undefined, () => void];
-  const current = answer.value;
-  if (current.status === "loading")
-    return <Message role="status" title="Following the critical path…" />;
-  if (current.status === "failed") return <Failure message={current.message} onRetry={retry} />;
-  if (fault) return <Failure message={fault.message} onRetry={clearFault} />;
-  const { graph, capture } = current;
+  const tab = TABS.find(({ name }) => name === tabName.value) ?? GRAPH_TAB;
   return (
     <>
-      <Header report={graph.report} />
-      <Remarks report={graph.report} gaps={capture.gaps} />
-      {graph.boxes.length ? (
-        <GraphView graph={graph} />
-      ) : (
-        <Message role="status" title="There is nothing to draw">
-          <p>The trace holds no activity of this subject in this interval.</p>
-        </Message>
-      )}
+      <TopBar current={tab} />
+      <main class="tab">
+        <Guarded key={tab.title} tab={tab} />
+      </main>
     </>
   );
 }

@@ -3,7 +3,7 @@ import { actorIdentity, boxSlack, boxTime, duration, interval, percent } from ".
 import { selectBox } from "../state/address";
 import { Activities, OuterWaits, SampledFunctions } from "./Activities";
 import { SplitBar, SplitTimes } from "./Split";
-import { ViewLink } from "./ViewLink";
+import { Link } from "./Link";
 
 function Facts({ box, wholeNs }: { box: Box; wholeNs: number }) {
   const standing = box.critical
@@ -52,7 +52,7 @@ function Members({ box }: { box: Box }) {
         <tbody>
           {longestFirst.map(({ actor, dur_ns, slack_ns, unfold }, i) => (
             <tr key={i}>
-              <td>{unfold ? <ViewLink view={unfold}>{actor?.name}</ViewLink> : actor?.name}</td>
+              <td>{unfold ? <Link to={{ view: unfold }}>{actor?.name}</Link> : actor?.name}</td>
               <td>{duration(dur_ns)}</td>
               <td>{slack_ns === null ? "–" : duration(slack_ns)}</td>
             </tr>
@@ -72,7 +72,7 @@ export function Details({ box, wholeNs }: { box: Box; wholeNs: number }) {
           {box.count > 1 && ` ×${box.count}`}
         </h2>
         {box.unfold && (
-          <ViewLink view={box.unfold}>{box.critical ? "Unfold" : "Show its own path"}</ViewLink>
+          <Link to={{ view: box.unfold }}>{box.critical ? "Unfold" : "Show its own path"}</Link>
         )}
         <button aria-label="Close" title="Close (Esc)" onClick={() => selectBox(null)}>
           ×

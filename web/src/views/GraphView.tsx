@@ -15,7 +15,7 @@ import { useShortcuts } from "./useShortcuts";
 const ZOOM_STEP = 1.25;
 
 export function GraphView({ graph }: { graph: Graph }) {
-  const area = useRef<HTMLElement>(null);
+  const area = useRef<HTMLDivElement>(null);
   const screen = useRef<HTMLDivElement>(null);
   const world = useRef<HTMLDivElement>(null);
   // The layout is for the whole area, so that opening the details rearranges nothing.
@@ -69,7 +69,7 @@ export function GraphView({ graph }: { graph: Graph }) {
 
   return (
     <>
-      <main class="workspace" ref={area}>
+      <div class="workspace" ref={area}>
         <div class="screen" ref={screen} role="group" aria-label="Graph of waits">
           <div class="world" ref={world}>
             {layout && <Edges layout={layout} />}
@@ -87,7 +87,7 @@ export function GraphView({ graph }: { graph: Graph }) {
           {continuesBelow && <span class="continues">↓ Scroll for more</span>}
         </div>
         {selected && <Details key={selected.id} box={selected} wholeNs={wholeNs} />}
-      </main>
+      </div>
       <footer class="footer">
         <Legend />
         <div class="actions">

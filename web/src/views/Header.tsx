@@ -3,7 +3,7 @@ import type { Report } from "../lib/documents";
 import { duration } from "../lib/format";
 import { isDefaultView } from "../state/address";
 import { SplitTimes } from "./Split";
-import { ViewLink } from "./ViewLink";
+import { Link } from "./Link";
 
 export function Header({ report }: { report: Report }) {
   const { label } = report.subject;
@@ -13,10 +13,9 @@ export function Header({ report }: { report: Report }) {
   return (
     <header class="header">
       <div class="subject">
-        <span class="brand">whywait</span>
         {!isDefaultView.value && (
           <nav>
-            <ViewLink view={{}}>Whole trace</ViewLink> ›
+            <Link to={{ view: {} }}>Whole trace</Link> ›
           </nav>
         )}
         <h1 title={label}>{label}</h1>

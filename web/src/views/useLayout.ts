@@ -10,7 +10,7 @@ export function boxElement(area: HTMLElement | null, id: number): HTMLElement | 
   return area?.querySelector<HTMLElement>(`[data-node="${id}"]`) ?? undefined;
 }
 
-/** Lays out the boxes at the sizes that the browser gave them, and again when the window changes. */
+/** Lays out the boxes at the sizes that the browser gave them, and again when the area changes. */
 export function useLayout(graph: Graph, area: RefObject<HTMLElement>): Layout | undefined {
   const [layout, setLayout] = useState<Layout>();
   useLayoutEffect(() => {
@@ -27,16 +27,20 @@ export function useLayout(graph: Graph, area: RefObject<HTMLElement>): Layout | 
       });
       setLayout(layOutFor(nodes, graph.edges, area.current.getBoundingClientRect()));
     };
+    const measure = () => `${area.current?.clientWidth ?? 0}x${area.current?.clientHeight ?? 0}`;
+    let size = measure();
     let timer: number | undefined;
-    const updateSoon = () => {
+    const observer = new ResizeObserver(() => {
+      if (measure() === size) return;
+      size = measure();
       clearTimeout(timer);
       timer = setTimeout(update, RESIZE_PAUSE_MS);
-    };
+    });
     update();
-    addEventListener("resize", updateSoon);
+    if (area.current) observer.observe(area.current);
     return () => {
       clearTimeout(timer);
-      removeEventListener("resize", updateSoon);
+      observer.disconnect();
     };
   }, [graph]);
   return layout;

@@ -1,22 +1,19 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import fs from "node:fs";
-import path from "node:path";
-import { test } from "node:test";
 import {
-  build,
   bundledTrace,
+  capture,
   editedTrace,
-  launchBrowser,
+  named,
+  openGraph,
   openPage,
   serve,
-  temporaryFolder,
-  whywait,
-} from "./harness.js";
+  text,
+} from "../harness.js";
 
-const CAP_SYS_ADMIN = 1n << 21n;
+const DEMO_SCALE = 10;
 const SLOW_CALL_MS = 41;
-const CHECKOUT = new URL("../../demo/checkout.c", import.meta.url);
+const CHECKOUT = new URL("../../../demo/checkout.c", import.meta.url);
 const SLEEP_LINE =
   1 +
   fs
@@ -24,22 +21,12 @@ const SLEEP_LINE =
     .split("\n")
     .findIndex((line) => line.includes("check(nanosleep("));
 
-const named = (page, name, selector = "") =>
-  page.locator(`[data-node]${selector}`).filter({ has: page.getByText(name, { exact: true }) });
 const slowCall = (page) => named(page, "pricing-svc", ".long[data-critical]");
-const drawn = (page) => page.locator("[data-node]").first().waitFor();
-const text = (page, selector) => page.locator(selector).innerText();
 const camera = (page) =>
   page.locator(".world").evaluate((world) => {
     const { a: k, e: x, f: y } = new DOMMatrix(getComputedStyle(world).transform);
     return { x, y, k };
   });
-
-async function openGraph(t, browser, trace, options) {
-  const opened = await openPage(t, browser, (await serve(t, trace)).url, options);
-  await drawn(opened.page);
-  return opened;
-}
 
 async function findsTheSlowCall({ page, faults }, leastMs, mostMs) {
   assert.match(await text(page, "h1"), /checkout/);
@@ -62,22 +49,7 @@ async function findsTheSlowCall({ page, faults }, leastMs, mostMs) {
   assert.deepEqual(faults, []);
 }
 
-// Asks the machine rather than whywait, so that a fault in recording fails instead of skipping.
-function whyNotLive() {
-  if (process.env.WHYWAIT_LIVE_TRACE) return false;
-  if (process.getuid() !== 0) return "recording needs root";
-  const read = (file) => fs.readFileSync(file, "utf8");
-  const capabilities = BigInt(`0x${/CapEff:\s*(\w+)/.exec(read("/proc/self/status"))[1]}`);
-  const inUserNamespace = !read("/proc/self/uid_map").includes("4294967295");
-  if (inUserNamespace || !(capabilities & CAP_SYS_ADMIN))
-    return "this root may not load BPF programs";
-  return !fs.existsSync("/sys/kernel/btf/vmlinux") && "the kernel has no BTF";
-}
-
-test("the viewer in Chromium", async (suite) => {
-  const browser = await launchBrowser();
-  suite.after(() => browser.close());
-
+export default async function (suite, browser) {
   await suite.test("finds the slow call in the bundled capture", async (t) => {
     await findsTheSlowCall(
       await openGraph(t, browser, bundledTrace),
@@ -86,18 +58,12 @@ test("the viewer in Chromium", async (suite) => {
     );
   });
 
-  await suite.test("finds the slow call in a live capture", { skip: whyNotLive() }, async (t) => {
-    const given = process.env.WHYWAIT_LIVE_TRACE;
-    if (given) return findsTheSlowCall(await openGraph(t, browser, given), SLOW_CALL_MS, Infinity);
-    // Longer delays keep the calls in order on a busy machine.
-    const scale = 10;
-    const trace = path.join(temporaryFolder(t), "trace.db");
-    const command = ["record", "-o", trace, "--", path.join(build, "demo/checkout"), `${scale}`];
-    const printed = execFileSync(whywait, command, { encoding: "utf8", stdio: "pipe" });
+  await suite.test("finds the slow call in a live capture", async (t) => {
+    const { trace, printed } = capture("demo");
     const measuredMs = Number(/^pricing +([\d.]+) ms/m.exec(printed)[1]);
     await findsTheSlowCall(
       await openGraph(t, browser, trace),
-      SLOW_CALL_MS * scale,
+      SLOW_CALL_MS * DEMO_SCALE,
       Math.ceil(measuredMs),
     );
   });
@@ -164,7 +130,7 @@ test("the viewer in Chromium", async (suite) => {
   await suite.test("selects with the keyboard", async (t) => {
     const { page } = await openGraph(t, browser, bundledTrace);
     const selected = (id) => page.locator(`[data-node="${id}"][aria-pressed="true"]`).waitFor();
-    await page.keyboard.press("Tab");
+    await page.locator('[data-node="0"]').focus();
     await page.keyboard.press("Enter");
     await selected(0);
     await page.keyboard.press("ArrowRight");
@@ -269,4 +235,4 @@ test("the viewer in Chromium", async (suite) => {
     await page.getByRole("link", { name: "Unfold" }).click();
     await page.getByRole("alert").getByText("the server does not answer").waitFor();
   });
-});
+}

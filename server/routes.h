@@ -1,0 +1,23 @@
+// What a route is given, and every route's handler. api.c has the table.
+#pragma once
+
+#include "causal/json.h"
+#include "server/api.h"
+
+// Returns JSON text for g_free(), or sets *error, which becomes a 400. A failure of the database
+// needs no check: it becomes a 500.
+typedef char *route_handler(struct analysis *analysis, const struct api_request *request,
+                            GError **error);
+
+// NULL if it was not given.
+const char *request_text(const struct api_request *request, const char *name);
+// These two leave *value alone if the parameter was not given.
+bool request_number(const struct api_request *request, const char *name, int64_t least,
+                    int64_t most, int64_t *value, GError **error);
+bool request_time(const struct api_request *request, const char *name, int64_t *value,
+                  GError **error);
+bool request_subject(struct analysis *analysis, const struct api_request *request,
+                     struct subject *subject, GError **error);
+
+// routes_subject.c
+route_handler route_capture, route_graph, route_report;

@@ -1,0 +1,39 @@
+import { isDefaultView } from "../state/address";
+import { answer, retry } from "../state/trace";
+import { BelowGraph } from "./BelowGraph";
+import { GraphView } from "./GraphView";
+import { Header } from "./Header";
+import { Link } from "./Link";
+import { Message } from "./Message";
+import { Remarks } from "./Remarks";
+
+export function GraphTab() {
+  const current = answer.value;
+  if (current.status === "loading")
+    return <Message role="status" title="Following the critical path…" />;
+  if (current.status === "failed")
+    return (
+      <Message role="alert" title="The graph cannot be shown">
+        <p class="reason">{current.message}</p>
+        <p class="actions">
+          <button onClick={retry}>Try again</button>
+          {!isDefaultView.value && <Link to={{ view: {} }}>Show the whole trace</Link>}
+        </p>
+      </Message>
+    );
+  const { graph, capture } = current.document;
+  return (
+    <>
+      <Header report={graph.report} />
+      <Remarks report={graph.report} gaps={capture.gaps} />
+      {graph.boxes.length ? (
+        <GraphView graph={graph} />
+      ) : (
+        <Message role="status" title="There is nothing to draw">
+          <p>The trace holds no activity of this subject in this interval.</p>
+        </Message>
+      )}
+      <BelowGraph graph={graph} />
+    </>
+  );
+}

@@ -1,0 +1,13 @@
+import type { FunctionComponent } from "preact";
+import { GraphTab } from "./GraphTab";
+
+export interface Tab {
+  /** As the address has it. */
+  name: string | null;
+  title: string;
+  Content: FunctionComponent;
+}
+
+export const GRAPH_TAB: Tab = { name: null, title: "Graph", Content: GraphTab };
+
+export const TABS: readonly Tab[] = [GRAPH_TAB];

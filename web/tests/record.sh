@@ -1,0 +1,17 @@
+#!/bin/sh
+# Records the captures of the browser tests: record.sh BUILD FOLDER [NAME]
+# Each gives FOLDER/NAME.db, and the workload's output in FOLDER/NAME.txt. Without NAME, all of them.
+set -eu
+build=$1 folder=$2 only=${3:-}
+
+# capture NAME ARGUMENTS-OF-RECORD...
+capture() {
+    name=$1
+    shift
+    [ "${only:-$name}" = "$name" ] || return 0
+    "$build/whywait" record -o "$folder/$name.db" "$@" >"$folder/$name.txt"
+    chmod a+r "$folder/$name.db"
+}
+
+# Delays ten times the usual keep the calls in order on a busy machine.
+capture demo -- "$build/demo/checkout" 10
