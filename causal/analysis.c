@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "causal/finish.h"
+#include "causal/waypoints.h"
 #include "store/id_map.h"
 #include "store/trace.h"
 
@@ -152,7 +153,7 @@ static void attach_samples(struct analysis *analysis, struct path *path)
 
 struct path *analysis_path(struct analysis *analysis, struct subject subject)
 {
-    struct path *path = path_walk(analysis->db, analysis->spans, subject, NULL);
+    struct path *path = walk_from_waypoint(analysis, subject);
     attach_samples(analysis, path);
     return path;
 }

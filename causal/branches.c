@@ -151,8 +151,9 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
     const struct path *path = search->path;
     int64_t floor = path->subject.from;
     struct subject subject = {branch->actor, floor, branch->end, floor, branch->end};
-    branch->chain = path_walk(search->analysis->db, search->analysis->spans, subject,
-                              &(struct walk_limit){has_met_path, path, MAX_BRANCH_MOVES, false});
+    branch->chain = path_walk(
+        search->analysis->db, search->analysis->spans, subject,
+        &(struct walk_limit){.stop = has_met_path, .data = path, .max_steps = MAX_BRANCH_MOVES});
     const GArray *steps = branch->chain->steps;
     branch->start = steps->len ? path_step(branch->chain, 0)->start : branch->end;
     branch->chain->subject.start = branch->chain->subject.from = branch->start;

@@ -7,6 +7,8 @@
 
 #include "causal/documents.h"
 #include "causal/reconstruct.h"
+#include "causal/timeline.h"
+#include "causal/waypoints.h"
 #include "store/trace.h"
 
 static void store_sites(struct analysis *analysis)
@@ -53,6 +55,8 @@ static bool store_default_subject(struct analysis *analysis, GError **error)
     g_autoptr(path_t) path = analysis_path(analysis, subject);
     g_autoptr(fold_t) fold = fold_path(analysis, path, false);
     store_path(analysis->db, path);
+    waypoints_store(analysis->db, path);
+    timeline_store_path(analysis->db, path);
     cJSON *graph = graph_json(analysis, fold);
     store_summary(analysis->db, "report",
                   json_finish(cJSON_Duplicate(cJSON_GetObjectItem(graph, "report"), true)));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/id_map.h"
-#include "store/rows.h"
+#include "store/tracks.h"
 
 struct send; // streams.h
 
@@ -24,6 +24,7 @@ struct life {
     uint32_t actor;
     enum state state;
     struct span span; // open: its bounds are set up to the current phase
+    struct track track;
     bool is_task;
 
     int64_t born;

@@ -6,6 +6,7 @@
 
 // Far beyond any real nesting of waits; it bounds the walk on a damaged trace.
 enum { MAX_NESTING = 4096 };
+enum { STEPS_BETWEEN_WAYPOINTS = 2048 };
 
 // Where the walk is, and what it owes that position to.
 struct place {
@@ -48,6 +49,7 @@ struct walk {
     GHashTable *deaths;  // actor -> when it ended
     struct place at;
     int64_t now;
+    size_t steps_at_waypoint;
     enum link link;
     bool stays_put;
 };
@@ -57,6 +59,15 @@ const char *link_word(enum link link)
     static const char *const words[] = {"sequence", "spawn", "wake",         "message",
                                         "join",     "lock",  "queued_behind"};
     return words[link];
+}
+
+enum link wake_link(const struct span *span)
+{
+    return span->flags & SPAN_SPAWNED   ? LINK_SPAWN
+           : span->cause == CAUSE_JOIN  ? LINK_JOIN
+           : span->cause == CAUSE_LOCK  ? LINK_LOCK
+           : span->flags & SPAN_MESSAGE ? LINK_MESSAGE
+                                        : LINK_WAKE;
 }
 
 static uint32_t via_id(struct walk *walk, struct via via)
@@ -465,6 +476,27 @@ static void advance(struct walk *walk)
         leave_span(walk, &span);
 }
 
+static void leave_waypoint(struct walk *walk)
+{
+    const struct place *at = &walk->at;
+    size_t steps = walk->path->steps->len;
+    if (steps < walk->steps_at_waypoint + STEPS_BETWEEN_WAYPOINTS || walk->exits->len || at->via ||
+        at->reader || at->serving || at->queued_task)
+        return;
+    struct waypoint point = {walk->now, at->actor, at->inferred, at->in_doubt, walk->link};
+    g_array_append_val(walk->path->waypoints, point);
+    walk->steps_at_waypoint = steps;
+}
+
+static void resume(struct walk *walk, const struct waypoint *point)
+{
+    walk->now = point->ts;
+    walk->at.actor = point->actor;
+    walk->at.inferred = point->inferred;
+    walk->at.in_doubt = point->in_doubt;
+    walk->link = point->link;
+}
+
 static void reverse(GArray *steps)
 {
     struct step *first = (struct step *)steps->data;
@@ -482,6 +514,7 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
     *path = (struct path){.subject = subject,
                           .steps = g_array_new(false, false, sizeof(struct step)),
                           .vias = g_array_new(false, true, sizeof(struct via)),
+                          .waypoints = g_array_new(false, false, sizeof(struct waypoint)),
                           .samples = g_array_new(false, false, sizeof(struct path_sample))};
     g_array_set_size(path->vias, 1);
     struct walk walk = {.db = trace,
@@ -493,7 +526,10 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
                         .at = {.actor = subject.actor, .floor = subject.start},
                         .now = subject.end,
                         .stays_put = limit && limit->stays_put};
+    if (limit && limit->resume)
+        resume(&walk, limit->resume);
     for (int idle_moves = 0; walk.now > subject.from;) {
+        leave_waypoint(&walk);
         int64_t before = walk.now;
         if (limit && (path->steps->len >= limit->max_steps ||
                       (limit->stop && !walk.exits->len &&
@@ -523,6 +559,7 @@ void path_free(struct path *path)
     g_array_unref(path->steps);
     g_array_unref(path->vias);
     g_array_unref(path->samples);
+    g_array_unref(path->waypoints);
     g_free(path);
 }
 

@@ -55,11 +55,20 @@ struct path_sample {
     uint32_t step, stack;
 };
 
+// A moment at which the walk was inside no wait, so that this is all it knew.
+struct waypoint {
+    int64_t ts;
+    uint32_t actor;
+    bool inferred, in_doubt;
+    enum link link;
+};
+
 struct path {
     struct subject subject;
     GArray *steps;        // struct step, earliest first
     GArray *vias;         // struct via; element 0 is unused
     GArray *samples;      // struct path_sample, by step
+    GArray *waypoints;    // struct waypoint, latest first, some thousand steps apart
     enum link first_link; // what led to the first step
 };
 
@@ -68,7 +77,8 @@ struct walk_limit {
     bool (*stop)(uint32_t actor, int64_t ts, const void *data); // may be NULL
     const void *data;
     size_t max_steps;
-    bool stays_put; // on the subject's own segments
+    bool stays_put;                // on the subject's own segments
+    const struct waypoint *resume; // of an earlier walk of this subject, after `to`; may be NULL
 };
 
 struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subject subject,
@@ -90,6 +100,9 @@ static inline const struct via *path_via(const struct path *path, uint32_t id)
 
 // Whether the waker of this wait only held something, rather than produced what was awaited.
 bool is_contention(const struct span *span);
+
+// How the span's waker led to it.
+enum link wake_link(const struct span *span);
 
 typedef struct path path_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(path_t, path_free)

@@ -95,6 +95,7 @@ static void close_span(struct live *live, struct life *life)
     if (span->woke == span->end)
         span->waker = (struct origin){0};
     span_batch_add(live->spans, span);
+    track_add_span(live->db, &life->track, span);
 }
 
 void begin_span(struct live *live, struct life *life, enum state state)
@@ -146,6 +147,7 @@ struct origin origin_here(struct live *live, struct life *life, uint32_t stack)
 void end_life(struct live *live, struct life *life, bool exited)
 {
     close_span(live, life);
+    track_finish(live->db, &life->track, life->actor);
     db_run(live->db, "INSERT INTO _lives VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_INT(life->actor), DB_INT(life->born), DB_INT(live->now), DB_INT(exited),
            DB_INT(life->time_in[STATE_RUNNING]), DB_INT(life->time_in[STATE_READY]),

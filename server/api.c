@@ -13,6 +13,7 @@ static const struct route {
     {"capture", route_capture},
     {"graph", route_graph},
     {"report", route_report},
+    {"timeline", route_timeline},
 };
 
 char *api_error_body(const char *message)

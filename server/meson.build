@@ -8,6 +8,7 @@ server_sources = [
   'api.c',
   'parameters.c',
   'routes_subject.c',
+  'routes_timeline.c',
   'server.c',
 ]
 server_needs = [causal, dependency('libmicrohttpd')]

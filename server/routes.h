@@ -21,3 +21,5 @@ bool request_subject(struct analysis *analysis, const struct api_request *reques
 
 // routes_subject.c
 route_handler route_capture, route_graph, route_report;
+// routes_timeline.c
+route_handler route_timeline;

@@ -208,6 +208,23 @@ bool span_before(struct span_cursor *cursor, uint32_t actor, int64_t ts, struct 
     return found;
 }
 
+sqlite3_stmt *spans_between(struct db *db, uint32_t actor, int64_t from, int64_t to)
+{
+    return db_query(db,
+                    "SELECT * FROM _spans WHERE actor_id = ?1 AND start_ns < ?3"
+                    " AND start_ns >= ifnull((SELECT max(start_ns) FROM _spans"
+                    "  WHERE actor_id = ?1 AND start_ns <= ?2), ?2) ORDER BY start_ns",
+                    DB_INT(actor), DB_INT(from), DB_INT(to));
+}
+
+bool span_next(struct db *db, sqlite3_stmt *row, struct span *span)
+{
+    if (!db_next(db, row))
+        return false;
+    read_span(row, span);
+    return true;
+}
+
 bool message_next(struct db *db, sqlite3_stmt *row, struct message *message)
 {
     if (!db_next(db, row))

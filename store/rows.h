@@ -96,6 +96,10 @@ void span_cursor_free(struct span_cursor *cursor);
 // The actor's last span that starts before `ts`.
 bool span_before(struct span_cursor *cursor, uint32_t actor, int64_t ts, struct span *span);
 
+// The actor's spans from the one that holds `from` until `to`. Step through them with span_next().
+sqlite3_stmt *spans_between(struct db *db, uint32_t actor, int64_t from, int64_t to);
+bool span_next(struct db *db, sqlite3_stmt *row, struct span *span);
+
 bool message_at(struct db *db, struct reading read, struct message *message);
 
 // The actor's messages read before `ts`, latest first. Step through them with message_next().

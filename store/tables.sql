@@ -78,12 +78,20 @@ CREATE TABLE _releases (
     resource_id INTEGER, ts_ns INTEGER, actor_id INTEGER, PRIMARY KEY (resource_id, ts_ns)
 ) WITHOUT ROWID;
 CREATE TABLE _samples (ts_ns INTEGER PRIMARY KEY, actor_id INTEGER, stack_id INTEGER);
+-- The phases of busy actors and of a long path once more, packed for the timeline. See tracks.h.
+CREATE TABLE _tracks (
+    actor_id INTEGER, start_ns INTEGER, phases BLOB, PRIMARY KEY (actor_id, start_ns)
+) WITHOUT ROWID;
 
 -- Computed when the trace is finished.
 CREATE TABLE _sites (stack_id INTEGER PRIMARY KEY, site TEXT);
 CREATE TABLE _path (
     start_ns INTEGER PRIMARY KEY, dur_ns INTEGER, actor_id INTEGER, state INTEGER, cause INTEGER,
     inferred INTEGER, node_id INTEGER, resource_id INTEGER, stack_id INTEGER
+);
+-- Where the walk that made `_path` can be taken up. See causal/waypoints.h.
+CREATE TABLE _waypoints (
+    ts_ns INTEGER PRIMARY KEY, actor_id INTEGER, inferred INTEGER, in_doubt INTEGER, link INTEGER
 );
 -- Documents about the default subject. A reader ignores those of another `analysis` version.
 CREATE TABLE _summaries (name TEXT PRIMARY KEY, analysis INTEGER, document TEXT);

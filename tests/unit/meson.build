@@ -11,6 +11,7 @@ unit_tests = {
   'nonsense': [],
   'scenarios': ['script.c'],
   'simulated': ['simulator.c', 'simulator_programs.c'],
+  'timeline': [],
   'units': [],
 }
 foreach name, sources : unit_tests
