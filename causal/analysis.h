@@ -22,6 +22,7 @@ void analysis_close(struct analysis *analysis);
 // As the user gave it; any part may be NULL. Without `actor`, the times cut the default subject.
 struct subject_choice {
     const char *actor, *from, *to;
+    const char *request; // as request_choose() takes it; instead of `actor`
 };
 
 bool subject_choose(struct analysis *analysis, struct subject_choice choice,

@@ -84,7 +84,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
 // What a child itself did last, without following its waits anywhere.
 static struct path *own_steps(struct analysis *analysis, const struct branch *child)
 {
-    struct subject subject = {child->actor, child->start, child->end, child->start, child->end};
+    struct subject subject = {child->actor, child->start, child->end, child->start, child->end, 0};
     return path_walk(analysis->db, analysis->spans, subject,
                      &(struct walk_limit){.stays_put = true, .max_steps = MAX_BRANCH_MOVES});
 }
@@ -150,7 +150,7 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
 {
     const struct path *path = search->path;
     int64_t floor = path->subject.from;
-    struct subject subject = {branch->actor, floor, branch->end, floor, branch->end};
+    struct subject subject = {branch->actor, floor, branch->end, floor, branch->end, 0};
     branch->chain = path_walk(
         search->analysis->db, search->analysis->spans, subject,
         &(struct walk_limit){.stop = has_met_path, .data = path, .max_steps = MAX_BRANCH_MOVES});

@@ -38,7 +38,7 @@ static GArray *edges_of(const struct fold *fold)
 static cJSON *view_json(struct subject subject, bool unfold)
 {
     cJSON *view = cJSON_CreateObject();
-    json_int(view, "actor", subject.actor);
+    json_int(view, subject.request ? "request" : "actor", subject.request ?: subject.actor);
     json_int(view, "walk_from", subject.start);
     json_int(view, "walk_to", subject.end);
     json_int(view, "from", subject.from);
@@ -52,7 +52,7 @@ static cJSON *branch_view(const struct branch *branch)
     if (branch->start >= branch->end)
         return cJSON_CreateNull();
     return view_json(
-        (struct subject){branch->actor, branch->start, branch->end, branch->start, branch->end},
+        (struct subject){branch->actor, branch->start, branch->end, branch->start, branch->end, 0},
         false);
 }
 

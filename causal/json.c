@@ -87,6 +87,7 @@ cJSON *json_subject(struct analysis *analysis, struct subject subject)
     cJSON *object = cJSON_CreateObject();
     json_take_text(object, "label", subject_label(analysis, subject));
     cJSON_AddItemToObject(object, "actor", json_actor(analysis->names, subject.actor));
+    json_maybe_int(object, "request", subject.request, subject.request);
     json_int(object, "start_ns", subject.from);
     json_int(object, "end_ns", subject.to);
     return object;

@@ -4,7 +4,8 @@
 #include "store/id_map.h"
 #include "store/tracks.h"
 
-struct send; // streams.h
+struct send;  // streams.h
+struct turns; // turns.h
 
 struct wake {
     struct event event;
@@ -55,6 +56,10 @@ struct life {
     struct send *woken_by; // the send that its waker was in
     bool consumed;         // anything, since its last wait
     struct any_wait any;
+    struct {
+        uint32_t channel;
+        bool is_request;
+    } last_read;
     // A task's last wait, if a driver ended it and nothing has been read since. Its thread may stop
     // before that read, and the wait's span is then no longer open to be explained.
     struct {
@@ -77,6 +82,7 @@ struct life {
 struct live {
     struct db *db;
     struct db_batch *spans, *messages, *releases, *samples;
+    struct turns *turns;
     int64_t now;
     int64_t gap_end; // nothing at or before this may be a cause; -1 before any gap
     int64_t last_serial;

@@ -1,5 +1,6 @@
 // Turns reads and joins into edges, and decides which of them the path should follow.
 #include "causal/streams.h"
+#include "causal/turns.h"
 
 void note_waking_send(struct life *woken, struct life *waker)
 {
@@ -106,6 +107,9 @@ static void record(struct live *live, struct life *life, struct message *message
         (message->cause == CAUSE_JOIN ? span->cause == CAUSE_JOIN
                                       : span->flags & SPAN_MESSAGE && sender->ts <= span->woke))
         message->flags |= MESSAGE_WOKE;
+    if (!sender->actor && message->flags & MESSAGE_REQUEST && !life->consumed &&
+        span->resource == message->resource && span->woke > span->start)
+        message->flags |= MESSAGE_WOKE;
     follow = follow && sender->actor && !(message->flags & MESSAGE_WOKE);
     tick(live);
     if (follow || (!(message->flags & MESSAGE_WOKE) && sender->actor && sender->ts >= span->ran))
@@ -150,6 +154,18 @@ static bool is_in_batch(const struct any_wait *any, const struct channel *channe
            message->arrived <= any->batch_end;
 }
 
+// An outsider's write to a Unix socket is seen only if it wakes the reader.
+static int64_t arrival_by_wakeup(const struct life *life, const struct channel *channel,
+                                 uint32_t resource)
+{
+    const struct span *span = &life->span;
+    if (span->resource == resource && span->cause == CAUSE_SOCKET && span->woke > span->start &&
+        span->woke > channel->last_read.ts)
+        return span->woke;
+    return life->any.resource == resource && life->any.woke > channel->last_read.ts ? life->any.woke
+                                                                                    : -1;
+}
+
 void on_consume(struct live *live, const struct event *event)
 {
     struct life *life = acting_life(live, event->actor);
@@ -165,6 +181,7 @@ void on_consume(struct live *live, const struct event *event)
         return;
     }
     struct channel *channel = channel_of(live, event->resource);
+    int64_t arrived = event->flags & EVENT_SERVER ? first_arrival(channel, event) : -1;
     struct match match = match_read(channel, event);
     explain_wait(live, life, event, &match);
     if (match.found && life->span.start > life->driven.began &&
@@ -184,10 +201,15 @@ void on_consume(struct live *live, const struct event *event)
         message.sender = match.send.origin;
         message.arrived = MAX(match.send.arrived, match.send.origin.ts);
     }
+    if (arrived < 0)
+        arrived = arrival_by_wakeup(life, channel, event->resource);
     bool begins = !match.found || !match.send.taken;
     bool follow = awaited || (begins && is_in_batch(&life->any, channel, &message));
     record(live, life, &message, follow && message.sender.actor != life->actor);
     life->consumed = life->any.consumed = true;
+    life->last_read = (typeof(life->last_read)){event->resource, event->flags & EVENT_SERVER};
+    if (event->flags & EVENT_SERVER)
+        turn_read(live, life, event, message.read, arrived);
     life->any.batch_end = MIN(life->any.batch_end, live->now);
     channel->read_after_any = life->any.woke;
     if (begins) {

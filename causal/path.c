@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "store/id_map.h"
+#include "store/requests.h"
 
 // Far beyond any real nesting of waits; it bounds the walk on a damaged trace.
 enum { MAX_NESTING = 4096 };
@@ -50,6 +51,7 @@ struct walk {
     struct place at;
     int64_t now;
     size_t steps_at_waypoint;
+    struct reading first_read; // of the subject, if that is a request
     enum link link;
     bool stays_put;
 };
@@ -189,13 +191,34 @@ static void leave_by_sender(struct walk *walk, const struct message *message)
                  by_order_alone || message->flags & MESSAGE_INFERRED);
 }
 
+static bool is_the_subject(const struct walk *walk, const struct message *request)
+{
+    return walk->first_read.actor == request->read.actor && walk->first_read.ts == request->read.ts;
+}
+
+// A request from a connection is walked as its client's wait for the reply would be.
+static void enter_request(struct walk *walk, uint32_t id)
+{
+    struct request request;
+    struct exit exit = {.action = LEAVE_BY_REQUEST};
+    if (!request_with_id(walk->db, id, &request) || request.first_read.ts > walk->now ||
+        !message_at(walk->db, request.first_read, &exit.message))
+        return;
+    walk->first_read = request.first_read;
+    bound(walk, request.first_read.ts, exit);
+    walk->at.serving = request.channel;
+}
+
 static void leave_by_request(struct walk *walk, const struct message *request)
 {
     if (walk->at.actor != request->read.actor)
         move_to(walk, request->read.actor, LINK_SEQUENCE, true);
-    if (!request->sender.serial)
+    if (request->sender.serial)
+        follow_input(walk, request);
+    else if (is_the_subject(walk, request))
+        walk->at.reader = request->read.actor;
+    else
         return;
-    follow_input(walk, request);
     walk->at.serving = request->resource;
     if (!(request->flags & MESSAGE_WOKE))
         walk->at.via = via_id(walk, (struct via){.actor = request->sender.actor,
@@ -528,6 +551,8 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
                         .stays_put = limit && limit->stays_put};
     if (limit && limit->resume)
         resume(&walk, limit->resume);
+    if (subject.request)
+        enter_request(&walk, subject.request);
     for (int idle_moves = 0; walk.now > subject.from;) {
         leave_waypoint(&walk);
         int64_t before = walk.now;

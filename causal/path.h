@@ -10,6 +10,7 @@ struct subject {
     uint32_t actor;     // where the walk starts
     int64_t start, end; // how far it goes
     int64_t from, to;   // the part of that path to keep
+    uint32_t request;   // if it is one
 };
 
 enum step_flag {

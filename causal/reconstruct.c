@@ -1,6 +1,7 @@
 #include "causal/reconstruct.h"
 
 #include "causal/live.h"
+#include "causal/turns.h"
 #include "store/chunk.h"
 #include "store/trace.h"
 
@@ -35,6 +36,7 @@ static void on_gap(struct live *live, const struct event *event)
         if (life->state != STATE_UNKNOWN)
             begin_span(live, life, STATE_UNKNOWN);
     }
+    turns_interrupt(live->turns);
     g_hash_table_remove_all(live->channels);
     g_hash_table_remove_all(live->holders);
     g_hash_table_remove_all(live->cpus);
@@ -99,6 +101,7 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
         .messages = message_batch_new(trace),
         .releases = db_batch_new(trace, "_releases", 3),
         .samples = db_batch_new(trace, "_samples", 3),
+        .turns = turns_new(trace),
         .now = -1,
         .gap_end = -1,
         .lives = id_map_new(life_free),
@@ -123,6 +126,7 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
         end_life(&live, link->data, false);
     }
 
+    turns_finish(live.turns);
     struct db_batch *batches[] = {live.spans, live.messages, live.releases, live.samples};
     for (size_t i = 0; i < G_N_ELEMENTS(batches); i++)
         db_batch_finish(batches[i]);

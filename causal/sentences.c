@@ -234,6 +234,10 @@ void append_deeds(GString *text, struct catalog *names, const struct tally *tall
 
 static void append_via(GString *text, struct catalog *names, const struct via *via)
 {
+    if (!via->actor) {
+        g_string_append(text, "the request waited to be read");
+        return;
+    }
     append_name(text, names, via->actor);
     const char *resource = catalog_resource(names, via->resource)->name;
     if (via->for_reply) {

@@ -4,6 +4,8 @@
 // count is trusted only once the channel has been seen empty.
 #include "causal/streams.h"
 
+#include "causal/turns.h"
+
 // A reader that is not traced never consumes, so the oldest sends are forgotten.
 enum { MAX_UNREAD_SENDS = 1 << 14 };
 
@@ -109,8 +111,11 @@ void on_send(struct live *live, const struct event *event)
                         .bytes = event->bytes,
                         .flags = event->flags,
                         .cause = event->cause};
-    if (event->flags & EVENT_SERVER && event->reverse)
+    send.first_arrived = send.arrived;
+    if (event->flags & EVENT_SERVER && event->reverse) {
         send.origin.request = answer_request(channel_of(live, event->reverse), life, event);
+        (event->flags & EVENT_CLOSING ? turn_close : turn_write)(live, life, event->reverse);
+    }
     if (event->flags & (EVENT_EMPTY | EVENT_OPENING) && !channel->sends.length)
         channel->counted_from_empty = true;
     finish_sending(life);
@@ -161,6 +166,7 @@ void on_arrive(struct live *live, const struct event *event)
             continue;
         if (reaches(send, start + 1)) {
             send->resumed = origin_if_writing(live, send);
+            send->first_arrived = send->arrived < 0 ? live->now : send->first_arrived;
             send->arrived = live->now;
             explained = true;
         }
@@ -169,6 +175,7 @@ void on_arrive(struct live *live, const struct event *event)
     }
     if (!explained)
         add_send(channel, &(struct send){.arrived = live->now,
+                                         .first_arrived = live->now,
                                          .position = start,
                                          .bytes = event->bytes,
                                          .flags = EVENT_POSITIONED,
@@ -284,6 +291,21 @@ static struct match match_count(struct channel *channel, const struct event *eve
     else if (wanted)
         channel->counted_from_empty = false;
     return match;
+}
+
+int64_t first_arrival(const struct channel *channel, const struct event *read)
+{
+    bool positioned = read->flags & EVENT_POSITIONED;
+    uint32_t first_byte = read->value - read->bytes + 1;
+    for (const GList *link = channel->sends.head; link; link = link->next) {
+        const struct send *send = link->data;
+        if (send->flags & EVENT_OPENING || (positioned && !reaches(send, first_byte)))
+            continue;
+        bool is_first = positioned ? distance(send->position, first_byte) > 0
+                                   : channel->counted_from_empty || !link->next;
+        return is_first ? send->first_arrived : -1;
+    }
+    return -1;
 }
 
 struct match match_read(struct channel *channel, const struct event *event)

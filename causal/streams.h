@@ -7,6 +7,7 @@ struct send {
     struct origin origin;  // nobody, for bytes that arrived from outside the capture
     struct origin resumed; // the sender, if it was still writing when the latest part arrived
     int64_t arrived;       // -1 until seen
+    int64_t first_arrived; // the same for its first part
     uint32_t channel;
     uint32_t position, bytes, taken;
     uint32_t flags; // the event's
@@ -32,5 +33,7 @@ struct match {
 };
 
 struct channel *channel_of(struct live *live, uint32_t resource);
+// When the first byte of this read arrived, or -1. To be asked before match_read().
+int64_t first_arrival(const struct channel *channel, const struct event *read);
 // Finds the write of a read's last byte, and forgets what has now been read.
 struct match match_read(struct channel *channel, const struct event *event);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "causal/analysis.h"
+#include "causal/requests.h"
 #include "causal/sentences.h"
 #include "causal/units.h"
 #include "store/trace.h"
@@ -74,9 +75,16 @@ bool subject_choose(struct analysis *analysis, struct subject_choice choice,
         return false;
     if (from >= to)
         return fail_usage(error, "the interval must start before it ends");
+    if (choice.actor && choice.request)
+        return fail_usage(error, "choose an actor or a request, not both");
+    struct request request;
+    if (choice.request && !request_choose(analysis, choice.request, &request, error))
+        return false;
     if (choice.actor && !find_actor(analysis, choice.actor, &actor, error))
         return false;
-    *subject = actor ? life_of_actor(analysis, actor) : default_subject(analysis);
+    *subject = choice.request ? subject_of_request(analysis, &request)
+               : actor        ? life_of_actor(analysis, actor)
+                              : default_subject(analysis);
     if ((choice.from || choice.to) && (from >= subject->end || to <= subject->start))
         return fail(error, "that interval is outside the subject, which lasts from %s to %s",
                     DURATION(subject->start), DURATION(subject->end));
@@ -91,7 +99,7 @@ bool subject_choose(struct analysis *analysis, struct subject_choice choice,
 
 static bool is_same_walk(struct subject a, struct subject b)
 {
-    return a.actor == b.actor && a.start == b.start && a.end == b.end;
+    return a.actor == b.actor && a.start == b.start && a.end == b.end && a.request == b.request;
 }
 
 bool subject_is_default(struct analysis *analysis, struct subject subject)
@@ -108,7 +116,11 @@ char *subject_label(struct analysis *analysis, struct subject subject)
     GString *label = g_string_new(NULL);
     struct subject whole = default_subject(analysis);
     g_autofree char *command = trace_text(analysis->db, "command");
-    if (command && is_same_walk(subject, whole)) {
+    if (subject.request) {
+        g_autofree char *request = request_label(analysis, subject.request);
+        g_string_append(label, request);
+        whole = subject;
+    } else if (command && is_same_walk(subject, whole)) {
         append_shortened(label, command, 72);
     } else {
         whole = life_of_actor(analysis, subject.actor);

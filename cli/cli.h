@@ -15,13 +15,13 @@ struct command {
     int (*run)(const struct command *command, char **arguments);
 };
 
-extern const struct command record_command, report_command, path_command, serve_command,
-    sql_command, export_command, doctor_command;
+extern const struct command record_command, report_command, path_command, requests_command,
+    serve_command, sql_command, export_command, doctor_command;
 
 // options.c
 
 // Removes the flags from *arguments, a copy for g_strfreev() whose first word is the command's
-// name. With `subject`, also takes --actor, --from and --to. Exits after --help.
+// name. With `subject`, also takes --actor, --request, --from and --to. Exits after --help.
 // With `stop_at_operand`, whatever follows the first operand is left alone.
 bool parse_options(const struct command *command, const GOptionEntry *entries,
                    struct subject_choice *subject, bool stop_at_operand, char ***arguments,

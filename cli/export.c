@@ -62,7 +62,8 @@ static int run(const struct command *command, char **arguments)
 
 const struct command export_command = {
     .name = "export",
-    .usage = "FILE [--actor NAME|ID] [--from TIME] [--to TIME] --format dag|dot [-o OUT]",
+    .usage = "FILE [--actor NAME|ID | --request WHICH] [--from TIME] [--to TIME] --format dag|dot "
+             "[-o OUT]",
     .summary = "Write the DAG for other programs",
     .help = "Examples:\n"
             "  whywait export trace.db --format dag -o dag.json\n"

@@ -3,8 +3,8 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &record_command, &report_command, &path_command,   &serve_command,
-    &sql_command,    &export_command, &doctor_command,
+    &record_command, &report_command, &path_command,   &requests_command,
+    &serve_command,  &sql_command,    &export_command, &doctor_command,
 };
 
 static void print_usage(FILE *out)

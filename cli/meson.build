@@ -7,6 +7,7 @@ cli_sources = files(
   'record.c',
   'report.c',
   'report_text.c',
+  'requests.c',
   'serve.c',
   'sql.c',
   'terminal.c',

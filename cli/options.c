@@ -28,6 +28,8 @@ bool parse_options(const struct command *command, const GOptionEntry *entries,
     const GOptionEntry subject_entries[] = {
         {"actor", 0, 0, G_OPTION_ARG_FILENAME, &choice->actor, "Explain this thread or task",
          "NAME|ID"},
+        {"request", 0, 0, G_OPTION_ARG_FILENAME, &choice->request,
+         "Explain this request: an id, slowest, p99, p50, or p99@GROUP", "WHICH"},
         {"from", 0, 0, G_OPTION_ARG_FILENAME, &choice->from,
          "Start here, such as 1.5s into the trace", "TIME"},
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &choice->to, "End here", "TIME"},
@@ -65,6 +67,7 @@ void subject_choice_clear(struct subject_choice *choice)
     g_free((char *)choice->actor);
     g_free((char *)choice->from);
     g_free((char *)choice->to);
+    g_free((char *)choice->request);
 }
 
 struct analysis *open_subject(const struct command *command, const GOptionEntry *entries,

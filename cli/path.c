@@ -66,7 +66,7 @@ static int run(const struct command *command, char **arguments)
 
 const struct command path_command = {
     .name = "path",
-    .usage = "FILE [--actor NAME|ID] [--from TIME] [--to TIME] [--json]",
+    .usage = "FILE [--actor NAME|ID | --request WHICH] [--from TIME] [--to TIME] [--json]",
     .summary = "List every step of the critical path",
     .help =
         "Example:\n  whywait path trace.db --json | jq '.steps[] | select(.cause == \"lock\")'\n",

@@ -21,7 +21,7 @@ static int run(const struct command *command, char **arguments)
 
 const struct command report_command = {
     .name = "report",
-    .usage = "FILE [--actor NAME|ID] [--from TIME] [--to TIME] [--json]",
+    .usage = "FILE [--actor NAME|ID | --request WHICH] [--from TIME] [--to TIME] [--json]",
     .summary = "Say where the time went, in sentences",
     .help = "Examples:\n"
             "  whywait report trace.db\n"

@@ -30,12 +30,13 @@ bool request_subject(struct analysis *analysis, const struct api_request *reques
                      struct subject *subject, GError **error)
 {
     struct subject_choice choice = {request_text(request, "actor"), request_text(request, "from"),
-                                    request_text(request, "to")};
+                                    request_text(request, "to"), request_text(request, "request")};
     const char *walk_from = request_text(request, "walk_from"),
                *walk_to = request_text(request, "walk_to");
     if (!walk_from || !walk_to)
         return subject_choose(analysis, choice, subject, error);
-    if (!subject_choose(analysis, (struct subject_choice){.actor = choice.actor}, subject, error) ||
+    struct subject_choice whole = {.actor = choice.actor, .request = choice.request};
+    if (!subject_choose(analysis, whole, subject, error) ||
         !parse_duration(walk_from, 1, &subject->start, error) ||
         !parse_duration(walk_to, 1, &subject->end, error) ||
         !parse_duration(choice.from ?: walk_from, 1, &subject->from, error) ||

@@ -20,14 +20,25 @@ CREATE TABLE gaps (
     lost_events INTEGER -- How many were lost
 );
 
--- Requests that a program announced through whywait.h.
-CREATE TABLE requests (
-    id INTEGER PRIMARY KEY, -- Unique in this trace
-    name TEXT,              -- As the program gave it
-    start_ns INTEGER,       -- When it began
-    dur_ns INTEGER,         -- How long it took; NULL if no end was seen
-    pid INTEGER,            -- The process that served it
-    actor_id INTEGER        -- The actor that ended it
+-- Requests that are alike. The times are of those that have an end.
+CREATE TABLE request_groups (
+    id INTEGER PRIMARY KEY,               -- Unique in this trace
+    name TEXT,                            -- The server and its address, the function, or the program's own name for them
+    source TEXT,                          -- `socket`, `span` or `header`
+    count INTEGER NOT NULL DEFAULT 0,     -- How many have an end
+    unanswered INTEGER NOT NULL DEFAULT 0, -- How many have none
+    overlapped INTEGER,                   -- How many overlapped another on their connection
+    unseen_arrivals INTEGER,              -- How many are timed from their first read
+    total_ns INTEGER,                     -- The sum of their durations
+    p50_ns INTEGER,                       -- The median
+    p99_ns INTEGER,                       -- The 99th percentile, by nearest rank
+    max_ns INTEGER                        -- The longest
+);
+
+-- See requests.h. It gets an index by group and duration once it is full.
+CREATE TABLE _requests (
+    id INTEGER PRIMARY KEY, group_id INTEGER, start_ns INTEGER, dur_ns INTEGER, pid INTEGER,
+    actor_id INTEGER, flags INTEGER, reader_id INTEGER, queued_ns INTEGER, resource_id INTEGER
 );
 
 CREATE TABLE _contexts (id INTEGER PRIMARY KEY, name TEXT);

@@ -99,7 +99,8 @@ void trace_copy_names(struct db *trace, const char *raw_path)
     db_run(trace, "ATTACH CAST(? AS TEXT) AS raw", DB_BLOB(plain, strlen(plain)));
     db_script(trace, "BEGIN;"
                      "INSERT INTO capture SELECT * FROM raw.capture;"
-                     "INSERT INTO requests SELECT * FROM raw.requests;"
+                     "INSERT INTO request_groups SELECT * FROM raw.request_groups;"
+                     "INSERT INTO _requests SELECT * FROM raw._requests;"
                      "INSERT INTO _calls SELECT * FROM raw._calls;"
                      "INSERT INTO _actors SELECT * FROM raw._actors;"
                      "INSERT INTO _marks SELECT * FROM raw._marks;"

@@ -72,6 +72,22 @@ CREATE VIEW messages AS SELECT
 FROM _messages m LEFT JOIN _resources r ON r.id = m.resource_id
 WHERE m.resource_id IS NOT NULL;
 
+-- Turns on servers' connections, calls of --span functions, and requests of whywait.h.
+CREATE VIEW requests AS SELECT
+    q.id,       -- Unique in this trace; `--request` takes it
+    g.name,     -- Its group's name
+    q.start_ns, -- When its first byte arrived, or it began
+    q.dur_ns,   -- Until the last write of its reply began, or it ended; NULL if no end was seen
+    q.pid,      -- The process that served it
+    q.actor_id, -- The actor that ended it
+    q.group_id, -- Its row in `request_groups`
+    iif(q.flags & 1, q.queued_ns, NULL) AS queued_ns, -- From its arrival to its first read; NULL if the arrival was not seen
+    r.name AS connection, -- The channel that it came on
+    iif(q.resource_id, q.flags & 2 != 0, NULL) AS overlapped -- 1 if it overlapped another there, so that it may be several requests or a part of one
+FROM _requests q
+    LEFT JOIN request_groups g ON g.id = q.group_id
+    LEFT JOIN _resources r ON r.id = q.resource_id;
+
 -- Sampled stacks of running actors.
 CREATE VIEW samples AS SELECT
     ts_ns,    -- When it was taken

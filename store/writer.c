@@ -2,6 +2,7 @@
 
 #include "store/chunk.h"
 #include "store/id_map.h"
+#include "store/requests.h"
 #include "store/trace.h"
 
 enum { CHUNK_BYTES = 256 * 1024 };
@@ -11,6 +12,7 @@ struct writer {
     GByteArray *chunk;
     int64_t chunk_first_ns;
     GHashTable *stacks; // (caller, address) -> stack
+    GHashTable *request_groups;
     uint32_t last_actor, last_call, last_resource, last_module, last_address, last_stack,
         last_request;
 };
@@ -24,6 +26,7 @@ struct writer *writer_new(const char *path, GError **error)
     writer->db = db;
     writer->chunk = g_byte_array_new();
     writer->stacks = id_map_new(NULL);
+    writer->request_groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     trace_set(db, "complete", DB_INT(false));
     trace_set(db, "lost_events", DB_INT(0));
     return writer;
@@ -36,6 +39,7 @@ void writer_free(struct writer *writer)
     db_close(writer->db);
     g_byte_array_unref(writer->chunk);
     g_hash_table_unref(writer->stacks);
+    g_hash_table_unref(writer->request_groups);
     g_free(writer);
 }
 
@@ -117,18 +121,20 @@ void writer_exit_status(struct writer *writer, uint32_t actor, int status)
            DB_INT(actor));
 }
 
-uint32_t writer_request(struct writer *writer, int64_t ts, uint32_t pid, const char *name)
+uint32_t writer_request(struct writer *writer, int64_t ts, uint32_t pid, const char *source,
+                        const char *name)
 {
     uint32_t id = ++writer->last_request;
-    db_run(writer->db, "INSERT INTO requests VALUES (?, ?, ?, NULL, ?, NULL)", DB_INT(id),
-           DB_TEXT(name), DB_INT(ts), DB_ID(pid));
+    uint32_t group = request_group_intern(writer->db, writer->request_groups, source, name);
+    db_run(writer->db, "INSERT INTO _requests VALUES (?, ?, ?, NULL, ?, NULL, 0, 0, 0, 0)",
+           DB_INT(id), DB_INT(group), DB_INT(ts), DB_ID(pid));
     return id;
 }
 
 void writer_request_end(struct writer *writer, int64_t ts, uint32_t request, uint32_t actor)
 {
     db_run(writer->db,
-           "UPDATE requests SET dur_ns = max(? - start_ns, 0), actor_id = ? WHERE id = ?",
+           "UPDATE _requests SET dur_ns = max(? - start_ns, 0), actor_id = ? WHERE id = ?",
            DB_INT(ts), DB_INT(actor), DB_INT(request));
 }
 

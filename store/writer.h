@@ -47,8 +47,9 @@ void writer_exec(struct writer *writer, int64_t ts, uint32_t actor, uint32_t tid
 void writer_command(struct writer *writer, uint32_t actor, const char *command);
 void writer_exit_status(struct writer *writer, uint32_t actor, int status);
 
-// Returns the request's id.
-uint32_t writer_request(struct writer *writer, int64_t ts, uint32_t pid, const char *name);
+// Returns the request's id. `source` and `name` are its group's.
+uint32_t writer_request(struct writer *writer, int64_t ts, uint32_t pid, const char *source,
+                        const char *name);
 void writer_request_end(struct writer *writer, int64_t ts, uint32_t request, uint32_t actor);
 
 uint32_t writer_call(struct writer *writer, const char *name);

@@ -98,5 +98,5 @@ char *rows_as_text(struct db *db, const char *sql)
 struct subject whole_life(struct analysis *analysis, uint32_t actor)
 {
     const struct actor *life = catalog_actor(analysis->names, actor);
-    return (struct subject){actor, life->start, life->end, life->start, life->end};
+    return (struct subject){actor, life->start, life->end, life->start, life->end, 0};
 }

@@ -111,8 +111,12 @@ static char *answer(struct analysis *analysis, const char *question)
     g_auto(GStrv) words = split_words(question);
     unsigned count = g_strv_length(words);
     require(count == 1 || count == 2 || count == 4, "bad question: %s", question);
-    struct subject_choice choice = {words[1], count == 4 ? words[2] : NULL,
-                                    count == 4 ? words[3] : NULL};
+    struct subject_choice choice = {.from = count == 4 ? words[2] : NULL,
+                                    .to = count == 4 ? words[3] : NULL};
+    if (words[1] && g_str_has_prefix(words[1], "request="))
+        choice.request = words[1] + strlen("request=");
+    else
+        choice.actor = words[1];
     struct subject subject;
     g_autoptr(GError) error = NULL;
     require(subject_choose(analysis, choice, &subject, &error), "%s", error->message);

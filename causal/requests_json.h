@@ -1,0 +1,12 @@
+// The `requests` document.
+#pragma once
+
+#include "causal/json.h"
+#include "causal/requests.h"
+
+// Of the tasks called `task`, or of the one group that `group` names, or else of the largest
+// groups. NULL, with *error set, if there is no such task or group.
+char *requests_document(struct analysis *analysis, const char *task, const char *group,
+                        GError **error);
+
+cJSON *json_request(struct analysis *analysis, const struct request *request);
