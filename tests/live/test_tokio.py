@@ -39,7 +39,7 @@ EVERY_BUILD = [
     "cancel",
     "ping-pong",
 ]
-ONE_BUILD = ["main-fan-out", "main-mutex", "join", "join-all", "unordered", "naps"]
+ONE_BUILD = ["main-fan-out", "main-mutex", "join", "join-all", "unordered", "naps-unordered"]
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +169,7 @@ def test_five_calls_in_one_task_are_five_branches(capture, scenario):
 
 
 def test_timers_wake_a_task_through_futures_unordered(capture):
-    trace = capture("naps")
+    trace = capture("naps-unordered")
     (task,) = tasks(trace)
     assert length(sleeps(trace.path("--actor", str(task.id)).steps)) > 0
     last = waits(trace, task, "timer")[-1]

@@ -8,22 +8,25 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE.parents[2] / ".cache/tokio"
-FAT_LTO = ["--config", 'profile.release.lto="fat"', "--config", "profile.release.codegen-units=1"]
-# The folder of the manifest, and cargo's arguments.
+# The folder of the manifest, the binary, and the arguments of `cargo rustc`. Generic code is
+# compiled in the last crate, so builds differ only there and share their dependencies.
 BUILDS = {
-    "release": (".", []),
-    # Generic code is compiled in the last crate, so that alone needs debug information.
-    "lines": (".", ["--config", "profile.release.package.workloads.debug=2"]),
-    "lto": (".", FAT_LTO),
-    "old": ("old", []),
+    "release": (".", "workloads", []),
+    "lines": (".", "workloads", ["--", "-Cdebuginfo=2", "-Cstrip=none"]),
+    "lto": (".", "workloads", ["--", "-Clto=fat", "-Ccodegen-units=1"]),
+    "old": ("old", "workloads", []),
+    "server": (".", "server", ["--features=axum"]),
 }
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", CACHE / "target"))
+ENVIRONMENT = {**os.environ, "CARGO_TARGET_DIR": str(TARGET), "RUSTFLAGS": "-Cembed-bitcode=yes"}
 
 
 def program(build: str) -> Path:
-    """A program that is named `workloads`. "stripped" is the LTO build without its symbols."""
-    sources = sorted([*HERE.rglob("*.rs"), *HERE.rglob("Cargo.*"), Path(__file__)])
+    """One of BUILDS, or "stripped", which is the LTO build without its symbols."""
+    sources = sorted([*HERE.rglob("*.rs"), *HERE.rglob("Cargo.*"), HERE / "build.py"])
     version = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
-    built = CACHE / version[:12] / build / "workloads"
+    folder, name, arguments = BUILDS["lto" if build == "stripped" else build]
+    built = CACHE / version[:12] / build / name
     if built.exists():
         return built
     built.parent.mkdir(parents=True, exist_ok=True)
@@ -31,20 +34,9 @@ def program(build: str) -> Path:
     if build == "stripped":
         subprocess.run(["strip", "-o", unfinished, program("lto")], check=True)
     else:
-        folder, arguments = BUILDS[build]
-        target = Path(os.environ.get("CARGO_TARGET_DIR", CACHE / "target"))
-        command = [
-            "cargo",
-            "build",
-            *arguments,
-            "--release",
-            "--locked",
-            "--quiet",
-            "--target-dir",
-            target,
-        ]
-        subprocess.run([str(word) for word in command], cwd=HERE / folder, check=True)
-        shutil.copy(target / "release/workloads", unfinished)
+        command = ["cargo", "rustc", "--release", "--locked", "--quiet", "--bin", name, *arguments]
+        subprocess.run(command, cwd=HERE / folder, env=ENVIRONMENT, check=True)
+        shutil.copy(TARGET / "release" / name, unfinished)
     return unfinished.rename(built)
 
 

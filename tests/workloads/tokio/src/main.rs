@@ -1,5 +1,9 @@
-//! Tokio programs with known answers: `workloads SCENARIO [current|multi] [ARGUMENT]`.
+//! Tokio programs with known answers: `workloads SCENARIO current|multi [ARGUMENT]`.
+//! With `main-` before its name, a scenario is the future of `block_on` and not a spawned task.
 
+mod stalls;
+
+use std::future::Future;
 use std::io::{Read, Write};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,10 +13,12 @@ use std::time::{Duration, Instant};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, oneshot, Mutex, Semaphore};
 use tokio::time::sleep;
 
 const DELAYS: [u64; 5] = [8, 12, 70, 15, 9];
+const NAPS: [u64; 5] = [30, 50, 150, 70, 31];
 static CALLS_DONE: AtomicUsize = AtomicUsize::new(0);
 
 fn ms(count: u64) -> Duration {
@@ -55,6 +61,7 @@ async fn fan_out() {
     }
 }
 
+#[cfg(feature = "macros")]
 async fn fan_out_join() {
     let [a, b, c, d, e] = DELAYS.map(start_backend).map(call_backend);
     tokio::join!(a, b, c, d, e);
@@ -122,6 +129,19 @@ async fn consume() {
     receiver.recv().await.unwrap();
 }
 
+async fn drain(mut receiver: mpsc::Receiver<u8>) {
+    sleep(ms(100)).await;
+    while receiver.recv().await.is_some() {}
+}
+
+async fn overfill() {
+    let (sender, receiver) = mpsc::channel(1);
+    tokio::spawn(drain(receiver));
+    for item in 0..2 {
+        sender.send(item).await.unwrap();
+    }
+}
+
 fn slow_job() {
     std::thread::sleep(ms(60));
 }
@@ -137,9 +157,18 @@ async fn nap(length: u64) {
     sleep(ms(length)).await;
 }
 
-async fn nap_together() {
-    DELAYS
-        .map(nap)
+#[cfg(feature = "macros")]
+async fn naps_join() {
+    let [a, b, c, d, e] = NAPS.map(nap);
+    tokio::join!(a, b, c, d, e);
+}
+
+async fn naps_join_all() {
+    futures_util::future::join_all(NAPS.map(nap)).await;
+}
+
+async fn naps_unordered() {
+    NAPS.map(nap)
         .into_iter()
         .collect::<FuturesUnordered<_>>()
         .count()
@@ -177,7 +206,7 @@ async fn ping_pong(rounds: u32) {
         assert_eq!(replies.recv().await, Some(round));
     }
     println!(
-        "hand_off {}",
+        "hand_off_ns {}",
         start.elapsed().as_nanos() / (2 * rounds as u128)
     );
 }
@@ -193,37 +222,57 @@ async fn keep_ticking() {
     }
 }
 
-async fn run(scenario: &str, argument: Option<&String>) {
-    let task = match scenario {
-        "fan-out" => tokio::spawn(fan_out()),
-        "join" => tokio::spawn(fan_out_join()),
-        "join-all" => tokio::spawn(fan_out_join_all()),
-        "unordered" => tokio::spawn(fan_out_unordered()),
-        "naps" => tokio::spawn(nap_together()),
-        "mutex" => tokio::spawn(want_mutex()),
-        "semaphore" => tokio::spawn(want_permit()),
-        "overdue" => tokio::spawn(oversleep()),
-        "channel" => tokio::spawn(consume()),
-        "blocking" => tokio::spawn(offload()),
-        "cancel" => tokio::spawn(cancel()),
-        "ping-pong" => tokio::spawn(ping_pong(argument.unwrap().parse().unwrap())),
-        "ticking" => tokio::spawn(keep_ticking()),
-        "main-fan-out" => return fan_out().await,
-        "main-mutex" => return want_mutex().await,
+fn spawned(runtime: &Runtime, future: impl Future<Output = ()> + Send + 'static) {
+    let task = runtime.spawn(future);
+    runtime.block_on(task).unwrap();
+}
+
+fn run(runtime: &Runtime, scenario: &str, argument: &str) {
+    let fixed = argument == "fixed";
+    match scenario {
+        "fan-out" => spawned(runtime, fan_out()),
+        #[cfg(feature = "macros")]
+        "join" => spawned(runtime, fan_out_join()),
+        "join-all" => spawned(runtime, fan_out_join_all()),
+        "unordered" => spawned(runtime, fan_out_unordered()),
+        #[cfg(feature = "macros")]
+        "naps-join" => spawned(runtime, naps_join()),
+        "naps-join-all" => spawned(runtime, naps_join_all()),
+        "naps-unordered" => spawned(runtime, naps_unordered()),
+        "mutex" => spawned(runtime, want_mutex()),
+        "semaphore" => spawned(runtime, want_permit()),
+        "overdue" => spawned(runtime, oversleep()),
+        "channel" => spawned(runtime, consume()),
+        "full-channel" => spawned(runtime, overfill()),
+        "blocking" => spawned(runtime, offload()),
+        "cancel" => spawned(runtime, cancel()),
+        "ping-pong" => spawned(runtime, ping_pong(argument.parse().unwrap())),
+        "ticking" => spawned(runtime, keep_ticking()),
+        "blocked-ticker" => spawned(runtime, stalls::tick_beside_report(fixed)),
+        "wake-then-spin" => spawned(runtime, stalls::wake_then_spin(fixed)),
+        "small-pool" => spawned(runtime, stalls::resize_images()),
+        "main-fan-out" => runtime.block_on(fan_out()),
+        "main-join-all" => runtime.block_on(fan_out_join_all()),
+        "main-naps" => runtime.block_on(naps_join_all()),
+        "main-mutex" => runtime.block_on(want_mutex()),
         _ => panic!("no scenario {scenario}"),
-    };
-    task.await.unwrap();
+    }
 }
 
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
+    let (scenario, argument) = (&*arguments[1], arguments.get(3).map_or("", |word| word));
     let mut builder = match arguments[2].as_str() {
-        "current" => tokio::runtime::Builder::new_current_thread(),
-        _ => tokio::runtime::Builder::new_multi_thread(),
+        "current" => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
     };
     // One worker makes a blocked loop certain, and one blocking thread makes jobs queue.
-    let workers = if arguments[1] == "overdue" { 1 } else { 2 };
-    builder.worker_threads(workers).max_blocking_threads(1);
-    let runtime = builder.enable_all().build().unwrap();
-    runtime.block_on(run(&arguments[1], arguments.get(3)));
+    let (workers, pool) = match (scenario, argument) {
+        ("overdue" | "blocked-ticker", _) => (1, 1),
+        ("small-pool", "fixed") => (2, stalls::IMAGES),
+        ("small-pool", _) => (2, 2),
+        _ => (2, 1),
+    };
+    builder.worker_threads(workers).max_blocking_threads(pool);
+    run(&builder.enable_all().build().unwrap(), scenario, argument);
 }
