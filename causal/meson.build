@@ -8,6 +8,8 @@ causal = declare_dependency(
       'cpus.c',
       'documents.c',
       'export_dag.c',
+      'export_folded.c',
+      'export_perfetto.c',
       'findings.c',
       'finish.c',
       'fold.c',

@@ -3,20 +3,32 @@
 #include <sys/stat.h>
 
 #include "causal/documents.h"
+#include "causal/exports.h"
 #include "cli/cli.h"
 
 typedef void exporter(FILE *out, struct analysis *analysis, const struct path *path);
 
+#define FORMATS "dag|dot|perfetto|folded"
+
+static const struct format {
+    const char *name;
+    exporter *write;
+} formats[] = {
+    {"dag", write_dag_json},
+    {"dot", write_dot},
+    {"perfetto", write_perfetto},
+    {"folded", write_folded},
+};
+
 static exporter *exporter_named(const char *format, GError **error)
 {
-    if (format && g_ascii_strcasecmp(format, "dag") == 0)
-        return write_dag_json;
-    if (format && g_ascii_strcasecmp(format, "dot") == 0)
-        return write_dot;
+    for (size_t i = 0; format && i < G_N_ELEMENTS(formats); i++)
+        if (g_ascii_strcasecmp(format, formats[i].name) == 0)
+            return formats[i].write;
     if (format)
-        fail_usage(error, "there is no format '%s'; the formats are dag and dot", format);
+        fail_usage(error, "there is no format '%s'; the formats are " FORMATS, format);
     else
-        fail_usage(error, "export needs --format dag or --format dot");
+        fail_usage(error, "export needs --format " FORMATS);
     return NULL;
 }
 
@@ -39,12 +51,11 @@ static FILE *open_output(const char *path, const struct analysis *analysis, GErr
 static int run(const struct command *command, char **arguments)
 {
     g_autofree char *format = NULL, *output = NULL;
-    const GOptionEntry entries[] = {{"format", 'f', 0, G_OPTION_ARG_FILENAME, &format,
-                                     "dag: every node and edge as JSON; dot: the folded graph",
-                                     "dag|dot"},
-                                    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
-                                     "Write here, not to standard output", "OUT"},
-                                    G_OPTION_ENTRY_NULL};
+    const GOptionEntry entries[] = {
+        {"format", 'f', 0, G_OPTION_ARG_FILENAME, &format, "One of the formats below", "FORMAT"},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "Write here, not to standard output",
+         "OUT"},
+        G_OPTION_ENTRY_NULL};
     g_autoptr(GError) error = NULL;
     struct subject subject;
     g_autoptr(analysis_t) analysis = open_subject(command, entries, arguments, &subject, &error);
@@ -62,10 +73,17 @@ static int run(const struct command *command, char **arguments)
 
 const struct command export_command = {
     .name = "export",
-    .usage = "FILE [--actor NAME|ID | --request WHICH] [--from TIME] [--to TIME] --format dag|dot "
-             "[-o OUT]",
+    .usage =
+        "FILE [--actor NAME|ID | --request WHICH] [--from TIME] [--to TIME] --format " FORMATS " "
+        "[-o OUT]",
     .summary = "Write the DAG for other programs",
-    .help = "Examples:\n"
+    .help = "Formats:\n"
+            "  dag       every node and edge, as JSON\n"
+            "  dot       the folded graph, for Graphviz\n"
+            "  perfetto  trace-event JSON with flow arrows\n"
+            "  folded    the critical path's stacks, for flamegraph tools\n"
+            "\n"
+            "Examples:\n"
             "  whywait export trace.db --format dag -o dag.json\n"
             "  whywait export trace.db --format dot | dot -Tsvg -o graph.svg\n",
     .run = run,

@@ -18,10 +18,10 @@ static char *key_of(const struct analysis *analysis, struct subject subject)
 {
     struct stat file = {0};
     stat(analysis->path, &file);
-    return g_strdup_printf("%ju %jd.%ld %u %jd %jd %jd %jd", (uintmax_t)file.st_ino,
+    return g_strdup_printf("%ju %jd.%ld %u %u %jd %jd %jd %jd", (uintmax_t)file.st_ino,
                            (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec, subject.actor,
-                           (intmax_t)subject.start, (intmax_t)subject.end, (intmax_t)subject.from,
-                           (intmax_t)subject.to);
+                           subject.request, (intmax_t)subject.start, (intmax_t)subject.end,
+                           (intmax_t)subject.from, (intmax_t)subject.to);
 }
 
 static struct timeline *find(const char *key)
