@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "causal/finish.h"
+#include "causal/serving.h"
 #include "causal/waypoints.h"
 #include "store/id_map.h"
 #include "store/trace.h"
@@ -155,5 +156,6 @@ struct path *analysis_path(struct analysis *analysis, struct subject subject)
 {
     struct path *path = walk_from_waypoint(analysis, subject);
     attach_samples(analysis, path);
+    name_served_requests(analysis->db, path);
     return path;
 }

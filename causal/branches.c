@@ -51,6 +51,9 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
     struct span span = {.start = last->end};
     while (span.start > path->subject.from &&
            span_before(search->analysis->spans, actor, span.start, &span)) {
+        // The inputs of a loop that serves several requests at once may be for any of them.
+        if (path->subject.request && span.flags & (SPAN_ANSWERED | SPAN_REQUEST))
+            break;
         const struct step *step = step_of(path, actor, span.ran + 1);
         if (step && !step->via) {
             anchor = step;
@@ -64,7 +67,8 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
             branch.link = message.cause == CAUSE_JOIN ? LINK_JOIN : LINK_MESSAGE;
             branch.inferred = message.flags & MESSAGE_INFERRED;
             branch.peer = message.cause == CAUSE_SOCKET ? message.resource : 0;
-            if (!(message.flags & MESSAGE_WOKE) && message.sender.actor != actor)
+            if (!(message.flags & MESSAGE_WOKE) && message.sender.actor != actor &&
+                !(path->subject.request && message.flags & MESSAGE_REQUEST))
                 consider(search, &message.sender, branch);
         }
         if (!is_dependency(&span))

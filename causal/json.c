@@ -132,6 +132,7 @@ void json_add_vias(cJSON *object, struct catalog *names, const struct path *path
         const struct via *via = vias->pdata[i];
         cJSON *wait = json_append_object(via->for_reply ? replies : contention);
         cJSON_AddItemToObject(wait, "actor", json_actor(names, via->actor));
+        json_maybe_int(wait, "request", via->request, via->request);
         json_text(wait, "cause", cause_word(via->cause));
         add_place(wait, names, via->resource, via->stack);
     }

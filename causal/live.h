@@ -60,6 +60,12 @@ struct life {
         uint32_t channel;
         bool is_request;
     } last_read;
+    // As a server: when it last read or wrote, and the channel that it last took a request from.
+    struct {
+        int64_t ts;
+        uint32_t channel;
+        bool owes_reply;
+    } served;
     // A task's last wait, if a driver ended it and nothing has been read since. Its thread may stop
     // before that read, and the wait's span is then no longer open to be explained.
     struct {

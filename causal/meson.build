@@ -24,6 +24,7 @@ causal = declare_dependency(
       'requests_json.c',
       'segments.c',
       'sentences.c',
+      'serving.c',
       'streams.c',
       'subject.c',
       'tally.c',

@@ -99,7 +99,8 @@ static void explain_wait(struct live *live, struct life *life, const struct even
     link_wake_to_message(live, life);
 }
 
-static void record(struct live *live, struct life *life, struct message *message, bool follow)
+// `begins` is what the span that starts with this input would be: SPAN_INPUT, SPAN_ANSWERED.
+static void record(struct live *live, struct life *life, struct message *message, uint32_t begins)
 {
     const struct span *span = &life->span;
     const struct origin *sender = &message->sender;
@@ -107,15 +108,17 @@ static void record(struct live *live, struct life *life, struct message *message
         (message->cause == CAUSE_JOIN ? span->cause == CAUSE_JOIN
                                       : span->flags & SPAN_MESSAGE && sender->ts <= span->woke))
         message->flags |= MESSAGE_WOKE;
-    if (!sender->actor && message->flags & MESSAGE_REQUEST && !life->consumed &&
+    if (!sender->actor && message->cause == CAUSE_SOCKET && !life->consumed &&
         span->resource == message->resource && span->woke > span->start)
         message->flags |= MESSAGE_WOKE;
-    follow = follow && sender->actor && !(message->flags & MESSAGE_WOKE);
+    if (!sender->actor)
+        begins &= ~SPAN_INPUT;
+    else if (message->flags & MESSAGE_WOKE)
+        begins = 0;
     tick(live);
-    if (follow || (!(message->flags & MESSAGE_WOKE) && sender->actor && sender->ts >= span->ran))
+    if (begins || (!(message->flags & MESSAGE_WOKE) && sender->actor && sender->ts >= span->ran))
         split_running(live, life);
-    if (follow)
-        life->span.flags |= SPAN_INPUT;
+    life->span.flags |= begins;
     message->read = (struct reading){life->actor, live->now};
     message->serial = life->span.serial;
     message_batch_add(live->messages, message);
@@ -130,7 +133,7 @@ void record_join(struct live *live, struct life *life, struct origin child, uint
     struct any_wait *any = &life->any;
     bool after_any = any->woke && !(flags & MESSAGE_INFERRED) &&
                      (child.ts > any->woke || (any->consumed && child.actor == any->waker));
-    record(live, life, &message, after_any || flags & MESSAGE_AWAITED);
+    record(live, life, &message, after_any || flags & MESSAGE_AWAITED ? SPAN_INPUT : 0);
 }
 
 // A join that was seen need not be inferred.
@@ -164,6 +167,15 @@ static int64_t arrival_by_wakeup(const struct life *life, const struct channel *
         return span->woke;
     return life->any.resource == resource && life->any.woke > channel->last_read.ts ? life->any.woke
                                                                                     : -1;
+}
+
+// An event loop has served others since it made the call that this read answers, so its own waits
+// in between say little about that call.
+static bool is_amid_requests(const struct life *life, const struct channel *channel,
+                             const struct event *event)
+{
+    return !(event->flags & EVENT_SERVER) && !life->is_task && channel->call.actor == life->actor &&
+           life->served.ts > channel->call.ts;
 }
 
 void on_consume(struct live *live, const struct event *event)
@@ -203,9 +215,19 @@ void on_consume(struct live *live, const struct event *event)
     }
     if (arrived < 0)
         arrived = arrival_by_wakeup(life, channel, event->resource);
+    if (!match.found)
+        message.arrived = arrived;
     bool begins = !match.found || !match.send.taken;
     bool follow = awaited || (begins && is_in_batch(&life->any, channel, &message));
-    record(live, life, &message, follow && message.sender.actor != life->actor);
+    if (event->flags & EVENT_SERVER && life->span.resource == event->resource &&
+        !(life->span.flags & SPAN_FOR_ROOM))
+        life->span.flags |= SPAN_REQUEST;
+    bool amid = is_amid_requests(life, channel, event);
+    if (amid && !message.sender.actor)
+        message.sender.request = channel->call;
+    record(live, life, &message,
+           (follow && message.sender.actor != life->actor ? SPAN_INPUT : 0) |
+               (amid ? SPAN_ANSWERED : 0));
     life->consumed = life->any.consumed = true;
     life->last_read = (typeof(life->last_read)){event->resource, event->flags & EVENT_SERVER};
     if (event->flags & EVENT_SERVER)

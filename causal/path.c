@@ -15,11 +15,14 @@ struct place {
     uint32_t via;
     int64_t floor; // it must come back out at this time
     bool inferred;
-    bool in_doubt;        // it came here across a gap, or through a wait of unknown purpose
-    uint32_t reader;      // it is on its way back to the arrival of an input of this actor
-    uint32_t serving;     // the channel of the request being served; other requests are not causes
-    uint32_t queued_task; // it is on this task's worker only to see what kept the task waiting
-    uint8_t idle_cause;   // what to call that task's time while the worker was parked
+    bool in_doubt;         // it came here across a gap, or through a wait of unknown purpose
+    uint32_t reader;       // it is on its way back to the arrival of an input of this actor
+    uint32_t serving;      // the channel of the request being served; other requests are not causes
+    int64_t serving_since; // when that request was read
+    bool slept;            // it has gone back past a wait of this actor for any of several things
+    struct step pending;   // that wait, if the request's earlier waits there were for the same
+    uint32_t queued_task;  // it is on this task's worker only to see what kept the task waiting
+    uint8_t idle_cause;    // what to call that task's time while the worker was parked
 };
 
 // What to do on reaching the floor.
@@ -30,12 +33,13 @@ struct exit {
         NEXT_HOLDER,
         LEAVE_BY_REQUEST,
         LEAVE_BY_SENDER,
+        LEAVE_BY_CALL,
         LEAVE_BY_WAKER
     } action;
     struct place outer;
     uint32_t lock; // NEXT_HOLDER
     union {
-        struct message message; // LEAVE_BY_REQUEST and LEAVE_BY_SENDER
+        struct message message; // LEAVE_BY_REQUEST, LEAVE_BY_SENDER and LEAVE_BY_CALL
         struct origin release;  // NEXT_HOLDER
         struct span span;       // RETURN_TO_TASK and LEAVE_BY_WAKER
     };
@@ -75,9 +79,10 @@ enum link wake_link(const struct span *span)
 static uint32_t via_id(struct walk *walk, struct via via)
 {
     via.outer = walk->at.via;
-    uint64_t key = id_pair(via.outer, via.actor) * 0x9e3779b97f4a7c15U +
-                   id_pair(via.resource, via.stack) * 0xc2b2ae3d27d4eb4fU +
-                   (uint64_t)(via.cause << 2 | via.for_reply << 1 | via.for_room);
+    uint64_t key =
+        id_pair(via.outer, via.actor) * 0x9e3779b97f4a7c15U +
+        id_pair(via.resource, via.stack) * 0xc2b2ae3d27d4eb4fU +
+        (uint64_t)(via.cause << 3 | via.unread_reply << 2 | via.for_reply << 1 | via.for_room);
     uint32_t id = id_map_number(walk->via_ids, key);
     if (!id) {
         id = walk->path->vias->len;
@@ -117,6 +122,7 @@ static void emit_wait(struct walk *walk, const struct span *span, int64_t start,
     flags |= (unended ? STEP_UNENDED : 0) | (span->flags & SPAN_FOR_ROOM ? STEP_FOR_ROOM : 0) |
              (span->flags & SPAN_BEGAN_EARLIER ? STEP_BEGAN_EARLIER : 0);
     flags |= span->flags & SPAN_INTERRUPTED ? STEP_INTERRUPTED : 0;
+    flags |= span->flags & SPAN_REQUEST && !(flags & STEP_TRANSIT) ? STEP_FOR_CLIENT : 0;
     bool woken = !(span->flags & SPAN_SPURIOUS);
     emit(walk, start,
          (struct step){.state = STATE_WAITING,
@@ -147,6 +153,8 @@ static void move_to(struct walk *walk, uint32_t actor, enum link link, bool infe
     walk->at.actor = actor;
     walk->at.inferred = inferred;
     walk->at.queued_task = 0;
+    walk->at.slept = false;
+    walk->at.pending.cause = CAUSE_NONE;
     walk->link = link;
 }
 
@@ -163,6 +171,7 @@ static void enter_sender(struct walk *walk, const struct origin *sender, struct 
     waiter.for_reply = true;
     walk->at.via = via_id(walk, waiter);
     walk->at.serving = exit.message.resource;
+    walk->at.serving_since = exit.message.read.ts;
 }
 
 // From arrival to reading, the time is the reader's; before that, the sender's.
@@ -207,6 +216,7 @@ static void enter_request(struct walk *walk, uint32_t id)
     walk->first_read = request.first_read;
     bound(walk, request.first_read.ts, exit);
     walk->at.serving = request.channel;
+    walk->at.serving_since = request.first_read.ts;
 }
 
 static void leave_by_request(struct walk *walk, const struct message *request)
@@ -224,6 +234,35 @@ static void leave_by_request(struct walk *walk, const struct message *request)
         walk->at.via = via_id(walk, (struct via){.actor = request->sender.actor,
                                                  .cause = CAUSE_QUEUE,
                                                  .resource = request->resource});
+}
+
+// Without task identity, a call is taken to be a request's if it was made after that was read, and
+// the loop read its reply last before it acted for the request.
+static void follow_call(struct walk *walk, const struct message *reply)
+{
+    const struct reading *call = &reply->sender.request;
+    if (walk->at.slept || walk->at.reader == reply->read.actor || !call->actor ||
+        call->ts < walk->at.serving_since)
+        return;
+    struct exit exit = {.action = reply->sender.serial ? LEAVE_BY_SENDER : LEAVE_BY_CALL,
+                        .message = *reply};
+    bound(walk, reply->arrived < 0 ? walk->now : reply->arrived, exit);
+    walk->at.reader = reply->read.actor;
+    if (!(reply->flags & MESSAGE_WOKE))
+        walk->at.via = via_id(walk, (struct via){.actor = reply->read.actor,
+                                                 .cause = CAUSE_QUEUE,
+                                                 .resource = reply->resource,
+                                                 .unread_reply = true});
+}
+
+// The callee is outside the capture, so the whole call is one wait.
+static void leave_by_call(struct walk *walk, const struct message *reply)
+{
+    emit(walk, reply->sender.request.ts,
+         (struct step){.state = STATE_WAITING,
+                       .cause = CAUSE_SOCKET,
+                       .flags = STEP_INFERRED,
+                       .resource = reply->resource});
 }
 
 // A lock may have passed through several holders during one wait.
@@ -244,7 +283,7 @@ static bool is_unclassified(const struct span *span)
 bool is_contention(const struct span *span)
 {
     return span->cause == CAUSE_LOCK || span->cause == CAUSE_QUEUE || span->cause == CAUSE_DISK ||
-           span->cause == CAUSE_PAGE_FAULT || span->flags & SPAN_FOR_ROOM ||
+           span->cause == CAUSE_PAGE_FAULT || span->flags & (SPAN_FOR_ROOM | SPAN_RIVAL) ||
            (is_unclassified(span) && !(span->flags & SPAN_GATHERED));
 }
 
@@ -257,6 +296,13 @@ static struct via via_of(const struct span *span)
                         .for_room = span->flags & SPAN_FOR_ROOM};
 }
 
+// A server wakes now and then to check on a long wait, and goes back to it.
+static bool is_same_wait(const struct span *earlier, const struct span *span)
+{
+    return span->flags & SPAN_RIVAL && span->stack && earlier->stack == span->stack &&
+           !earlier->waker.serial;
+}
+
 // A wait that signals have interrupted began before they did.
 static int64_t first_attempt(struct walk *walk, const struct span *span)
 {
@@ -267,7 +313,8 @@ static int64_t first_attempt(struct walk *walk, const struct span *span)
                               span_before(walk->spans, span->actor, earlier.start, &earlier);) {
         if (earlier.woke == earlier.start) {
             preemptions++;
-        } else if (earlier.flags & SPAN_INTERRUPTED && earlier.resource == span->resource) {
+        } else if ((earlier.flags & SPAN_INTERRUPTED && earlier.resource == span->resource) ||
+                   is_same_wait(&earlier, span)) {
             start = earlier.start;
             preemptions = 0;
         } else {
@@ -286,6 +333,9 @@ static void descend(struct walk *walk, const struct span *span)
     bound(walk, first_attempt(walk, span), (struct exit){.action = RETURN});
     walk->at.via = via_id(walk, via_of(span));
     walk->at.in_doubt |= is_unclassified(span);
+    // What a rival holds, it holds for its own client.
+    if (span->flags & SPAN_RIVAL)
+        walk->at.serving = 0;
     move_to(walk, span->waker.actor, span->cause == CAUSE_LOCK ? LINK_LOCK : LINK_WAKE,
             span->flags & SPAN_INFERRED || is_unclassified(span));
     if (span->cause == CAUSE_LOCK)
@@ -351,6 +401,50 @@ static bool can_reach_waker(struct walk *walk, const struct span *span)
             !release_between(walk->db, span->resource, walk->now, span->waker.ts, &release));
 }
 
+static bool is_for_other_client(const struct walk *walk, const struct span *span)
+{
+    return walk->at.serving && span->flags & SPAN_REQUEST && span->resource != walk->at.serving;
+}
+
+// The reply is to a call that was made before this request was read.
+static bool is_for_earlier_call(const struct walk *walk, const struct span *span)
+{
+    return walk->at.serving && span->flags & SPAN_ANY && span->waker.request.actor &&
+           walk->at.reader != span->actor && span->waker.request.ts < walk->at.serving_since;
+}
+
+// An event loop that has put a request aside goes on waking for other things. Returns whether this
+// was such a wait, which is then put down to whatever brought the request back.
+static bool walk_wait_for_others(struct walk *walk, const struct span *span)
+{
+    if (!walk->at.serving || !(span->flags & SPAN_ANY) || span->flags & SPAN_TASK ||
+        walk->at.reader == span->actor)
+        return false;
+    bool for_others = is_for_other_client(walk, span) || is_for_earlier_call(walk, span);
+    bool is_last = !walk->at.slept;
+    walk->at.slept = true;
+    if (!is_last && walk->at.pending.cause && (for_others || span->cause == CAUSE_TIMER)) {
+        emit(walk, span->start, walk->at.pending);
+        return true;
+    }
+    struct step step = {.state = STATE_WAITING,
+                        .cause = CAUSE_POLL,
+                        .flags = STEP_INFERRED,
+                        .stack = span->stack,
+                        .call = span->call};
+    if (!is_last && for_others) {
+        emit(walk, span->start, step);
+        return true;
+    }
+    if (is_last && (for_others || span->cause == CAUSE_TIMER)) {
+        step.cause = span->cause;
+        step.resource = span->resource;
+        step.flags |= span->flags & SPAN_REQUEST ? STEP_FOR_CLIENT : 0;
+        walk->at.pending = step;
+    }
+    return false;
+}
+
 static void walk_wait(struct walk *walk, const struct span *span)
 {
     if (span->flags & SPAN_UNKNOWN) {
@@ -363,12 +457,13 @@ static void walk_wait(struct walk *walk, const struct span *span)
              (struct step){.actor = walk->at.queued_task,
                            .state = cause == CAUSE_TIMER ? STATE_WAITING : STATE_READY,
                            .cause = cause});
+    } else if (walk_wait_for_others(walk, span)) {
+        return;
+    } else if (is_for_other_client(walk, span) || is_for_earlier_call(walk, span)) {
+        emit_wait(walk, span, span->start, STEP_INFERRED);
     } else if (!span->waker.serial || span->flags & SPAN_SPURIOUS || !can_reach_waker(walk, span) ||
                walk->exits->len >= MAX_NESTING) {
         emit_wait(walk, span, span->start, 0);
-    } else if (walk->at.serving && span->flags & SPAN_REQUEST &&
-               span->resource != walk->at.serving) {
-        emit_wait(walk, span, span->start, STEP_INFERRED);
     } else if (is_contention(span) && !waker_then_ended(walk, span)) {
         descend(walk, span);
     } else {
@@ -407,12 +502,15 @@ static bool is_beside_the_point(const struct walk *walk, const struct message *i
 static void leave_span(struct walk *walk, const struct span *span)
 {
     struct message input;
+    bool answered = walk->at.serving && span->flags & SPAN_ANSWERED;
     if (span->flags & SPAN_SPAWNED && span->waker.serial) {
         move_to(walk, span->waker.actor, LINK_SPAWN, false);
-    } else if (span->flags & SPAN_INPUT && walk->exits->len < MAX_NESTING &&
-               message_at(walk->db, (struct reading){span->actor, span->start}, &input) &&
-               !is_beside_the_point(walk, &input)) {
-        follow_input(walk, &input);
+    } else if ((answered || span->flags & SPAN_INPUT) && walk->exits->len < MAX_NESTING &&
+               message_at(walk->db, (struct reading){span->actor, span->start}, &input)) {
+        if (answered)
+            follow_call(walk, &input);
+        else if (!is_beside_the_point(walk, &input))
+            follow_input(walk, &input);
     }
 }
 
@@ -464,6 +562,9 @@ static void take_exit(struct walk *walk)
     case LEAVE_BY_SENDER:
         leave_by_sender(walk, &exit.message);
         break;
+    case LEAVE_BY_CALL:
+        leave_by_call(walk, &exit.message);
+        break;
     }
 }
 
@@ -482,7 +583,7 @@ static void advance(struct walk *walk)
     uint32_t actor = walk->at.actor;
     if (walk->stays_put) {
         span.waker.serial = span.partner = 0;
-        span.flags &= ~SPAN_INPUT;
+        span.flags &= ~(SPAN_INPUT | SPAN_ANSWERED);
     }
     if (span.end < walk->now)
         emit_unknown(walk, span.end, 0);

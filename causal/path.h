@@ -20,6 +20,7 @@ enum step_flag {
     STEP_FOR_ROOM = 1 << 3,
     STEP_BEGAN_EARLIER = 1 << 4,
     STEP_INTERRUPTED = 1 << 5,
+    STEP_FOR_CLIENT = 1 << 6, // a server waited for a client to send
 };
 
 enum link { LINK_SEQUENCE, LINK_SPAWN, LINK_WAKE, LINK_MESSAGE, LINK_JOIN, LINK_LOCK, LINK_QUEUE };
@@ -30,8 +31,10 @@ const char *link_word(enum link link);
 struct via {
     uint32_t outer; // 0 for none
     uint32_t actor, resource, stack;
+    uint32_t request; // instead of `actor`: another request, which the steps were serving
     uint8_t cause;
-    bool for_reply; // rather than contention
+    bool for_reply;    // rather than contention
+    bool unread_reply; // a queue in which a reply waited, rather than a request
     bool for_room;
 };
 

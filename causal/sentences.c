@@ -168,6 +168,18 @@ static void append_awaited(GString *text, struct catalog *names, enum cause caus
         g_string_append_printf(text, "%s%s", wait_phrases[cause][name != NULL], name ?: "");
 }
 
+static void append_client(GString *text, struct catalog *names, uint32_t channel)
+{
+    const struct resource *resource = catalog_resource(names, channel);
+    // The peer of a Unix socket has no address of its own.
+    if (resource->peer_pid)
+        g_string_append_printf(text, "for a client (pid %u) to send", resource->peer_pid);
+    else if (resource->peer)
+        g_string_append_printf(text, "for a client (%s) to send", resource->peer);
+    else
+        g_string_append(text, "for a client to send");
+}
+
 static void append_deed(GString *text, struct catalog *names, const struct tally *tally,
                         const struct activity *activity, bool with_time)
 {
@@ -193,6 +205,8 @@ static void append_deed(GString *text, struct catalog *names, const struct tally
         if (step->flags & STEP_TRANSIT)
             g_string_append_printf(text, "for a message in transit on %s",
                                    catalog_resource(names, step->resource)->name ?: "its way");
+        else if (step->flags & STEP_FOR_CLIENT && step->cause == CAUSE_SOCKET)
+            append_client(text, names, step->resource);
         else if (on_timer && !sleeps)
             g_string_append_printf(text, "for %s to time out", call);
         else
@@ -234,6 +248,10 @@ void append_deeds(GString *text, struct catalog *names, const struct tally *tall
 
 static void append_via(GString *text, struct catalog *names, const struct via *via)
 {
+    if (via->request) {
+        g_string_append_printf(text, "it served request %u", via->request);
+        return;
+    }
     if (!via->actor) {
         g_string_append(text, "the request waited to be read");
         return;
@@ -244,7 +262,8 @@ static void append_via(GString *text, struct catalog *names, const struct via *v
         const char *peer = catalog_resource(names, via->resource)->peer;
         g_string_append_printf(text, " waited for the reply%s%s", peer ? " from " : "", peer ?: "");
     } else if (via->cause == CAUSE_QUEUE && resource) {
-        g_string_append(text, "'s request waited to be read");
+        g_string_append(text, via->unread_reply ? " had a reply waiting to be read"
+                                                : "'s request waited to be read");
     } else if (via->cause == CAUSE_QUEUE) {
         g_string_append(text, " was ready and waited for its turn");
     } else {

@@ -115,6 +115,8 @@ void on_send(struct live *live, const struct event *event)
     if (event->flags & EVENT_SERVER && event->reverse) {
         send.origin.request = answer_request(channel_of(live, event->reverse), life, event);
         (event->flags & EVENT_CLOSING ? turn_close : turn_write)(live, life, event->reverse);
+    } else if (event->cause == CAUSE_SOCKET && event->reverse && !(event->flags & EVENT_CLOSING)) {
+        channel_of(live, event->reverse)->call = (struct reading){life->actor, live->now};
     }
     if (event->flags & (EVENT_EMPTY | EVENT_OPENING) && !channel->sends.length)
         channel->counted_from_empty = true;

@@ -23,6 +23,7 @@ struct channel {
     bool counted_from_empty;
     struct origin last_read;
     struct reading request; // the read that the next reply answers
+    struct reading call;    // the last write of the client that reads replies here
     uint32_t answered_by;   // who last replied to it
     int64_t read_after_any; // when the last reader's wait for any of several things had ended
 };

@@ -115,8 +115,10 @@ void turn_read(struct live *live, struct life *life, const struct event *event, 
         connection->client_left = true;
     else if (connection && event->flags & EVENT_CLOSING)
         end_connection(turns, event->resource, connection);
+    life->served.ts = read.ts;
     if (event->flags & (EVENT_OPENING | EVENT_CLOSING))
         return;
+    life->served = (typeof(life->served)){read.ts, event->resource, true};
     if (!connection) {
         connection = g_new0(struct connection, 1);
         id_map_put(turns->connections, event->resource, connection);
@@ -151,6 +153,8 @@ static bool is_push(const struct life *life, uint32_t channel)
 void turn_write(struct live *live, struct life *life, uint32_t channel)
 {
     struct connection *connection = id_map_get(live->turns->connections, channel);
+    life->served.ts = live->now;
+    life->served.owes_reply &= life->served.channel != channel;
     // A greeting, or the reply to a request from before the capture.
     if (!connection || !connection->turn.id)
         return;
@@ -178,6 +182,19 @@ void turn_close(struct live *live, struct life *life, uint32_t channel)
         connection->sleeps == life->blocked_count)
         connection->last = connection->before_pause;
     end_connection(live->turns, channel, connection);
+}
+
+// Servers of different clients do not work for each other, so one can only have had what the other
+// wanted, such as a row of a database. A message between them may be real work, though.
+void note_rivalry(struct live *live, struct life *life)
+{
+    struct span *span = &life->span;
+    if (!life->served.owes_reply || span->context != CONTEXT_THREAD ||
+        span->flags & (SPAN_MESSAGE | SPAN_IDLE) || span->cause == CAUSE_JOIN || life->woken_by)
+        return;
+    const struct life *waker = id_map_get(live->lives, span->waker.actor);
+    if (waker && waker->served.channel && waker->served.channel != life->served.channel)
+        span->flags |= SPAN_RIVAL;
 }
 
 static void store_open_turns(struct turns *turns, bool unanswered_too)

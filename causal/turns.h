@@ -17,3 +17,6 @@ void turn_read(struct live *live, struct life *life, const struct event *event, 
 // A server begins a write, or goes on with one that had to wait for room.
 void turn_write(struct live *live, struct life *life, uint32_t requests_channel);
 void turn_close(struct live *live, struct life *life, uint32_t requests_channel);
+
+// Marks a wait that has just ended, if the server of another connection held it up.
+void note_rivalry(struct live *live, struct life *life);

@@ -3,6 +3,7 @@
 // A thread that stops inside a poll takes its task with it, so the task's own spans show the
 // kernel's waits and edges too.
 #include "causal/live.h"
+#include "causal/turns.h"
 
 static struct life *polled_task(struct live *live, const struct life *thread)
 {
@@ -119,6 +120,7 @@ static void apply_wake(struct live *live, struct life *life, const struct wake *
     life->beneath_wake.actor = beneath ? beneath->task ?: beneath->actor : 0;
     life->beneath_wake.stack = event->stack;
     link_wake_to_message(live, life);
+    note_rivalry(live, life);
     if (span->flags & SPAN_ANY)
         life->any = (struct any_wait){.began = span->start,
                                       .woke = span->woke,

@@ -15,8 +15,13 @@ static void print_step(struct catalog *names, const struct path *path, const str
     if (step->state == STATE_READY)
         append_behind(text, names, step);
     for (const struct via *via = path_via(path, step->via); via; via = path_via(path, via->outer))
-        g_string_append_printf(text, ", %s %s's %s wait", via->for_reply ? "serving" : "via",
-                               catalog_actor(names, via->actor)->name, cause_word(via->cause));
+        if (via->request)
+            g_string_append_printf(text, ", serving request %u", via->request);
+        else if (!via->actor)
+            g_string_append(text, ", with the request unread");
+        else
+            g_string_append_printf(text, ", %s %s's %s wait", via->for_reply ? "serving" : "via",
+                                   catalog_actor(names, via->actor)->name, cause_word(via->cause));
     g_string_append(text, step->flags & STEP_TRANSIT ? " (in transit)" : "");
     g_string_append(text, step->flags & STEP_INFERRED ? " (inferred)" : "");
     printf("%13.3f %13.3f  %-8s %-10s ", (double)step->start / MILLISECOND,

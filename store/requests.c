@@ -57,6 +57,26 @@ bool request_with_id(struct db *db, uint32_t id, struct request *request)
     return found;
 }
 
+// Requests from connections come after all others, and are numbered in the order of their reads.
+bool request_first_read_at(struct db *db, struct reading read, struct request *request)
+{
+    int64_t low = 1, high = db_int(db, 0, "SELECT max(id) FROM _requests");
+    for (high = MIN(high, UINT32_MAX); low <= high;) {
+        int64_t middle = low + (high - low) / 2;
+        sqlite3_stmt *row =
+            db_query(db, "SELECT * FROM _requests WHERE id >= ? ORDER BY id", DB_INT(middle));
+        bool found = request_next(db, row, request);
+        sqlite3_reset(row);
+        if (found && request->first_read.actor == read.actor && request->first_read.ts == read.ts)
+            return true;
+        if (found && (!request->first_read.actor || request->first_read.ts < read.ts))
+            low = middle + 1;
+        else
+            high = middle - 1;
+    }
+    return false;
+}
+
 uint32_t request_group_intern(struct db *db, GHashTable *known, const char *source,
                               const char *name)
 {

@@ -26,6 +26,8 @@ void request_batch_add(struct db_batch *batch, const struct request *request);
 // Steps through a query that has the columns of `_requests`.
 bool request_next(struct db *db, sqlite3_stmt *row, struct request *request);
 bool request_with_id(struct db *db, uint32_t id, struct request *request);
+// The request that began with this read.
+bool request_first_read_at(struct db *db, struct reading read, struct request *request);
 
 // The id of the group, which is made if need be. `known` is the caller's cache, from text to id.
 uint32_t request_group_intern(struct db *db, GHashTable *known, const char *source,

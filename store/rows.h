@@ -28,6 +28,8 @@ enum span_flag {
     SPAN_WOKE_EARLY = 1 << 15,  // the wakeup came before the actor had stopped
     SPAN_GATHERED = 1 << 16,    // a futex of unknown purpose that is used to collect results
     SPAN_INTERRUPTED = 1 << 17, // a signal ended the wait, not what it was for
+    SPAN_ANSWERED = 1 << 18,    // begins with the reply to a call, made before it served others
+    SPAN_RIVAL = 1 << 19, // it owed a reply, and was woken by the server of another connection
 };
 
 enum message_flag {
@@ -71,9 +73,9 @@ struct span {
 // One input that an actor consumed: a read or a join.
 struct message {
     struct reading read;
-    int64_t serial;  // the reader's span
-    int64_t arrived; // -1 if not seen
-    struct origin sender;
+    int64_t serial;       // the reader's span
+    int64_t arrived;      // -1 if not seen
+    struct origin sender; // an outsider's reply has only `request`: the reader's own call
     uint32_t flags, resource, bytes;
     uint8_t cause;
 };

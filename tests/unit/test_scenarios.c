@@ -38,7 +38,8 @@ static void append_vias(GString *text, struct catalog *names, const struct path 
                                                 via->resource && via->cause != CAUSE_QUEUE
                                                     ? catalog_resource(names, via->resource)->name
                                                     : cause_word(via->cause));
-        g_string_insert(text, (gssize)place, word);
+        g_autofree char *request = g_strdup_printf(" request:%u", via->request);
+        g_string_insert(text, (gssize)place, via->request ? request : word);
     }
 }
 
