@@ -2,7 +2,9 @@
 #include <string.h>
 
 #include "causal/json.h"
+#include "causal/sentences.h"
 #include "causal/timeline_parts.h"
+#include "causal/waypoints.h"
 #include "store/trace.h"
 
 // With no more lanes than this, all are listed, so that they hold still while zooming.
@@ -153,7 +155,8 @@ static void add_lane(cJSON *lanes, const struct sheet *sheet, const struct lane 
     cJSON *object = json_append_object(lanes);
     json_text(object, "kind", lane->is_process ? "process" : lane->is_task ? "task" : "thread");
     cJSON_AddItemToObject(object, "actor", json_actor(sheet->analysis->names, lane->actor));
-    json_text(object, "command", catalog_actor(sheet->analysis->names, lane->actor)->command);
+    const char *command = catalog_actor(sheet->analysis->names, lane->actor)->command;
+    json_take_text(object, "gist", command ? command_gist(command) : NULL);
     cJSON_AddBoolToObject(object, "critical", lane->on_path);
     json_int(object, "start_ns", lane->start);
     json_int(object, "end_ns", lane->end);
@@ -228,15 +231,28 @@ static struct grid grid_of(struct timeline_window window)
     return (struct grid){window.start, window.end, cell_ns, (length + cell_ns - 1) / cell_ns};
 }
 
+// With `from` and `to`, its `view` gives another part of the same walk.
+static cJSON *walk_json(struct analysis *analysis, struct subject subject)
+{
+    cJSON *walk = cJSON_CreateObject(), *view = cJSON_AddObjectToObject(walk, "view");
+    json_int(walk, "start_ns", subject.start);
+    json_int(walk, "end_ns", subject.end);
+    if (subject.request || !is_part_of_default(analysis, subject)) {
+        json_int(view, subject.request ? "request" : "actor", subject.request ?: subject.actor);
+        json_int(view, "walk_from", subject.start);
+        json_int(view, "walk_to", subject.end);
+    }
+    return walk;
+}
+
 static cJSON *heading(const struct sheet *sheet)
 {
     struct subject subject = sheet->timeline->subject;
-    cJSON *document = json_document("timeline"), *about = cJSON_CreateObject();
+    cJSON *document = json_document("timeline");
+    cJSON *about = cJSON_AddObjectToObject(document, "subject");
     json_int(about, "start_ns", subject.from);
     json_int(about, "end_ns", subject.to);
-    json_int(about, "walk_from", subject.start);
-    json_int(about, "walk_to", subject.end);
-    cJSON_AddItemToObject(document, "subject", about);
+    cJSON_AddItemToObject(document, "walk", walk_json(sheet->analysis, subject));
     json_int(document, "trace_ns", trace_int(sheet->analysis->db, "duration_ns", 0));
     json_int(document, "start_ns", sheet->grid.start);
     json_int(document, "end_ns", sheet->grid.end);

@@ -7,8 +7,8 @@
 enum { STEPS_WORTH_STORING = 2000 };
 // Ids are dense, so only a damaged trace comes near this.
 enum { MAX_ACTOR = 1 << 24 };
-// Actors with less than this part of the path come after those with more.
-enum { MAJOR_PART = 100 };
+// On a path of more than a few actors, those with less than this part of it come after the others.
+enum { FEW_ACTORS = 6, MAJOR_PART = 100 };
 
 static void clear_block(void *block)
 {
@@ -130,7 +130,8 @@ static void add_path_lanes(struct timeline *timeline, const GPtrArray *processes
             lanes[lane->actor] = lane;
         }
     }
-    int64_t major_ns = (timeline->subject.to - timeline->subject.from) / MAJOR_PART;
+    int64_t whole_ns = timeline->subject.to - timeline->subject.from;
+    int64_t major_ns = actors->len > FEW_ACTORS ? whole_ns / MAJOR_PART : 0;
     for (int wants_major = true; wants_major >= 0; wants_major--) {
         for (size_t i = 0; i < actors->len; i++) {
             uint32_t actor = g_array_index(actors, uint32_t, i);

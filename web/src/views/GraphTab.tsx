@@ -1,11 +1,11 @@
 import { isDefaultView } from "../state/address";
 import { answer, retry } from "../state/trace";
-import { BelowGraph } from "./BelowGraph";
 import { GraphView } from "./GraphView";
 import { Header } from "./Header";
 import { Link } from "./Link";
 import { Message } from "./Message";
 import { Remarks } from "./Remarks";
+import { TimelinePanel } from "./timeline/TimelinePanel";
 
 export function GraphTab() {
   const current = answer.value;
@@ -33,7 +33,7 @@ export function GraphTab() {
           <p>The trace holds no activity of this subject in this interval.</p>
         </Message>
       )}
-      <BelowGraph graph={graph} />
+      <TimelinePanel graph={graph} />
     </>
   );
 }
