@@ -46,3 +46,23 @@ static inline void id_map_put_number(GHashTable *map, uint64_t key, uint64_t num
 {
     id_map_put(map, key, GSIZE_TO_POINTER(number));
 }
+
+static inline void id_map_add(GHashTable *map, uint64_t key, uint64_t number)
+{
+    id_map_put_number(map, key, id_map_number(map, key) + number);
+}
+
+// The key with the largest number, or 0 if there is none.
+static inline uint64_t id_map_largest(GHashTable *map)
+{
+    uint64_t best = 0, most = 0;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, map);
+    for (void *key, *number; g_hash_table_iter_next(&iterator, &key, &number);) {
+        if (GPOINTER_TO_SIZE(number) > most) {
+            most = GPOINTER_TO_SIZE(number);
+            best = GPOINTER_TO_SIZE(key);
+        }
+    }
+    return best;
+}

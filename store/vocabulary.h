@@ -52,6 +52,9 @@ enum context {
         CONTEXT_COUNT
 };
 
+// The name of the lock that an interpreter's threads need in order to run at all.
+#define INTERPRETER_LOCK "GIL"
+
 enum state { STATE_RUNNING, STATE_READY, STATE_WAITING, STATE_UNKNOWN, STATE_COUNT };
 
 const char *cause_word(enum cause cause);

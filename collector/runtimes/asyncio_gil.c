@@ -7,7 +7,7 @@ uint32_t gil_resource(struct gil *gil, struct writer *writer, const char *variab
     if (!g_str_has_prefix(variable, "_PyRuntime+"))
         return 0;
     if (!gil->resource) {
-        gil->resource = writer_resource(writer, "GIL");
+        gil->resource = writer_resource(writer, INTERPRETER_LOCK);
         gil->timeouts = g_array_new(false, false, sizeof(struct event));
     }
     return gil->resource;
