@@ -236,8 +236,23 @@ struct box *fold_add_box(struct fold *fold, enum box_kind kind)
     return box;
 }
 
+static void keep_if_long(struct box *box, struct member member)
+{
+    int64_t place = MIN(box->count, LONGEST_KEPT);
+    for (; place; place--) {
+        struct member above = box->members[place - 1];
+        if (above.end - above.start >= member.end - member.start)
+            break;
+        if (place < LONGEST_KEPT)
+            box->members[place] = above;
+    }
+    if (place < LONGEST_KEPT)
+        box->members[place] = member;
+}
+
 void box_count(struct box *box, struct catalog *names, uint32_t actor, int64_t start, int64_t end)
 {
+    keep_if_long(box, (struct member){actor, start, end});
     if (!box->count++) {
         box->actor = actor;
         box->name = g_strdup(catalog_actor(names, actor)->name);

@@ -7,7 +7,7 @@
 #include "causal/branches.h"
 #include "causal/tally.h"
 
-enum { MAX_BOXES = 40, OPEN_FAN_OUT = 8 };
+enum { MAX_BOXES = 40, OPEN_FAN_OUT = 8, LONGEST_KEPT = 12 };
 
 enum box_kind {
     BOX_STEP,   // one actor's unbroken stay on the path
@@ -18,6 +18,12 @@ enum box_kind {
     BOX_GROUP, // alike branches
 };
 
+// A stay or a branch that a box counts.
+struct member {
+    uint32_t actor;
+    int64_t start, end;
+};
+
 struct box {
     enum box_kind kind;
     bool critical;
@@ -26,7 +32,8 @@ struct box {
     uint32_t via;
     int64_t count;
     int64_t start, end;
-    int64_t shortest, longest; // of what it counts
+    int64_t shortest, longest;           // of what it counts
+    struct member members[LONGEST_KEPT]; // the longest of those, longest first
     int64_t steps;
     struct tally tally;
     enum link link; // how the path gets here, or how a side box rejoins it

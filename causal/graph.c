@@ -56,14 +56,66 @@ static cJSON *branch_view(const struct branch *branch)
         false);
 }
 
-static cJSON *unfolded_view(const struct fold *fold, const struct box *box)
+static cJSON *slice_view(const struct fold *fold, int64_t from, int64_t to)
 {
     struct subject slice = fold->path->subject;
-    slice.from = box->start;
-    slice.to = box->end;
+    slice.from = from;
+    slice.to = to;
+    return view_json(slice, true);
+}
+
+static cJSON *unfolded_view(const struct fold *fold, const struct box *box)
+{
     if (box->kind == BOX_BRANCH)
         return branch_view(box->branches->pdata[0]);
-    return box->critical && box->steps > 1 ? view_json(slice, true) : cJSON_CreateNull();
+    return box->critical && box->steps > 1 ? slice_view(fold, box->start, box->end)
+                                           : cJSON_CreateNull();
+}
+
+static cJSON *member_json(struct catalog *names, struct member member)
+{
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddItemToObject(object, "actor", json_actor(names, member.actor));
+    json_int(object, "start_ns", member.start);
+    json_int(object, "end_ns", member.end);
+    return object;
+}
+
+static void add_member(cJSON *array, struct catalog *names, struct member member, int64_t slack,
+                       cJSON *view)
+{
+    cJSON *object = member_json(names, member);
+    json_int(object, "dur_ns", member.end - member.start);
+    json_maybe_int(object, "slack_ns", slack >= 0, slack);
+    cJSON_AddItemToObject(object, "unfold", view);
+    cJSON_AddItemToArray(array, object);
+}
+
+static int by_falling_length(const void *left, const void *right)
+{
+    const struct branch *a = *(struct branch **)left, *b = *(struct branch **)right;
+    return COMPARE(b->end - b->start, a->end - a->start);
+}
+
+static void add_members(cJSON *array, struct catalog *names, const struct fold *fold,
+                        const struct box *box)
+{
+    if (box->count < 2)
+        return;
+    if (box->critical) {
+        for (int i = 0; i < MIN(box->count, LONGEST_KEPT); i++) {
+            struct member stay = box->members[i];
+            add_member(array, names, stay, -1, slice_view(fold, stay.start, stay.end));
+        }
+        return;
+    }
+    g_autoptr(GPtrArray) branches = g_ptr_array_copy(box->branches, NULL, NULL);
+    g_ptr_array_sort(branches, by_falling_length);
+    for (size_t i = 0; i < MIN(branches->len, MAX_MEMBERS); i++) {
+        const struct branch *branch = branches->pdata[i];
+        add_member(array, names, (struct member){branch->actor, branch->start, branch->end},
+                   branch->slack, branch_view(branch));
+    }
 }
 
 static void add_contents(cJSON *object, struct catalog *names, const struct box *box)
@@ -87,16 +139,6 @@ static void add_contents(cJSON *object, struct catalog *names, const struct box 
         json_text(entry, "name", share->name);
         json_int(entry, "samples", share->samples);
         cJSON_AddItemToObject(entry, "stack", json_stack(names, share->stack));
-    }
-    array = cJSON_AddArrayToObject(object, "members");
-    for (size_t i = 0; box->branches && box->count > 1 && i < MIN(box->branches->len, MAX_MEMBERS);
-         i++) {
-        const struct branch *branch = box->branches->pdata[i];
-        cJSON *entry = json_append_object(array);
-        cJSON_AddItemToObject(entry, "actor", json_actor(names, branch->actor));
-        json_int(entry, "dur_ns", branch->end - branch->start);
-        json_maybe_int(entry, "slack_ns", branch->slack >= 0, branch->slack);
-        cJSON_AddItemToObject(entry, "unfold", branch_view(branch));
     }
 }
 
@@ -142,6 +184,8 @@ static void add_box(cJSON *object, struct catalog *names, const struct fold *fol
     json_maybe_int(object, "slack_ns", box->slack >= 0, box->slack);
     json_add_vias(object, names, fold->path, box->via);
     add_contents(object, names, box);
+    cJSON_AddItemToObject(object, "longest", member_json(names, box->members[0]));
+    add_members(cJSON_AddArrayToObject(object, "members"), names, fold, box);
     cJSON_AddItemToObject(object, "unfold", unfolded_view(fold, box));
 }
 

@@ -33,6 +33,7 @@ causal = declare_dependency(
       'timeline_lanes.c',
       'turns.c',
       'units.c',
+      'waiters.c',
       'wakes.c',
       'waypoints.c',
     ],

@@ -44,6 +44,12 @@ int complain(const struct command *command, const GError *error);
 // The exit status after writing results to `out`, which this flushes.
 int finish_output(const struct command *command, FILE *out, struct analysis *analysis);
 
+// serve.c
+
+// Prints the URL, and returns at Ctrl-C.
+bool serve_until_stopped(const char *path, unsigned port, bool in_browser, FILE *url_out,
+                         GError **error);
+
 // report_text.c
 
 void print_report(FILE *out, const char *report_document);

@@ -5,19 +5,18 @@
 #include "causal/documents.h"
 #include "causal/exports.h"
 #include "cli/cli.h"
+#include "server/page.h"
 
 typedef void exporter(FILE *out, struct analysis *analysis, const struct path *path);
 
-#define FORMATS "dag|dot|perfetto|folded"
+#define FORMATS "dag|dot|perfetto|folded|html"
 
 static const struct format {
     const char *name;
     exporter *write;
 } formats[] = {
-    {"dag", write_dag_json},
-    {"dot", write_dot},
-    {"perfetto", write_perfetto},
-    {"folded", write_folded},
+    {"dag", write_dag_json},  {"dot", write_dot},   {"perfetto", write_perfetto},
+    {"folded", write_folded}, {"html", write_page},
 };
 
 static exporter *exporter_named(const char *format, GError **error)
@@ -82,6 +81,7 @@ const struct command export_command = {
             "  dot       the folded graph, for Graphviz\n"
             "  perfetto  trace-event JSON with flow arrows\n"
             "  folded    the critical path's stacks, for flamegraph tools\n"
+            "  html      the viewer's page for this subject, in one file that needs no server\n"
             "\n"
             "Examples:\n"
             "  whywait export trace.db --format dag -o dag.json\n"

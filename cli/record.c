@@ -14,7 +14,7 @@ enum { DEFAULT_SAMPLE_HZ = 997, WHOLE_SYSTEM_SAMPLE_HZ = 97, FASTEST_SAMPLE_HZ =
 struct flags {
     char *output, *cgroup, *duration, *buffer, *sample_hz;
     char **pid_lists;
-    gboolean everything;
+    gboolean everything, open;
 };
 
 // Takes commas, and also the spaces and newlines that pidof and pgrep print.
@@ -108,7 +108,8 @@ static int record(const struct command *command, const struct flags *flags, char
     struct recording_result result = {.status = STATUS_OWN_FAILURE};
     if (choose_target(flags, operands, pids, &options, &error) &&
         parse_limits(flags, &options, &error) && record_trace(&options, &result, &error) &&
-        !finish_and_report(options.output, &error))
+        !(finish_and_report(options.output, &error) &&
+          (!flags->open || serve_until_stopped(options.output, 0, true, stderr, &error))))
         result.status = STATUS_OWN_FAILURE;
     if (error)
         complain(command, error);
@@ -128,6 +129,8 @@ static int run(const struct command *command, char **arguments)
         {"all", 'a', 0, G_OPTION_ARG_NONE, &flags.everything, "Attach to every process", NULL},
         {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &flags.duration,
          "Stop after this long, such as 10s", "TIME"},
+        {"open", 0, 0, G_OPTION_ARG_NONE, &flags.open,
+         "Then show the trace in a browser, until Ctrl-C", NULL},
         {"buffer-size", 0, 0, G_OPTION_ARG_FILENAME, &flags.buffer,
          "The kernel's buffer (32M); raise it if events are lost", "SIZE"},
         {"sample-hz", 0, 0, G_OPTION_ARG_FILENAME, &flags.sample_hz,

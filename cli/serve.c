@@ -1,4 +1,6 @@
+#include <pwd.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 #include "server/server.h"
@@ -9,6 +11,19 @@ static void reset_signals(void *unused)
     (void)unused;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+}
+
+// After `sudo whywait record --open` this process is the user's again, but HOME is still root's.
+static char **own_environment(void)
+{
+    const struct passwd *user = g_getenv("SUDO_UID") ? getpwuid(getuid()) : NULL;
+    char **environment = g_get_environ();
+    if (!user)
+        return environment;
+    environment = g_environ_setenv(environment, "HOME", user->pw_dir, true);
+    environment = g_environ_setenv(environment, "USER", user->pw_name, true);
+    return g_environ_setenv(environment, "LOGNAME", user->pw_name, true);
 }
 
 static bool open_browser(const char *url)
@@ -19,11 +34,38 @@ static bool open_browser(const char *url)
     // Without a display, xdg-open would start a text browser, which cannot show the page.
     if (!chosen && !g_getenv("DISPLAY") && !g_getenv("WAYLAND_DISPLAY"))
         return false;
+    g_auto(GStrv) environment = own_environment();
     char *command[] = {(char *)(chosen ?: "xdg-open"), (char *)url, NULL};
-    return g_spawn_async(NULL, command, NULL,
+    return g_spawn_async(NULL, command, environment,
                          G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL |
                              G_SPAWN_STDERR_TO_DEV_NULL,
                          reset_signals, NULL, NULL, NULL);
+}
+
+bool serve_until_stopped(const char *path, unsigned port, bool in_browser, FILE *url_out,
+                         GError **error)
+{
+    g_autoptr(analysis_t) analysis = analysis_open(path, error);
+
+    // Blocked before the server's threads exist, so that they inherit it.
+    sigset_t stopping;
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGINT);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stopping, NULL);
+    struct server *server = analysis ? server_start(analysis->path, port, error) : NULL;
+    if (!server)
+        return false;
+    fprintf(url_out, "%s\n", server_url(server));
+    fflush(url_out);
+    tell(in_browser && open_browser(server_url(server))
+             ? "opening that in your browser; press Ctrl-C to stop"
+             : "open that in a browser; press Ctrl-C to stop");
+    int received;
+    sigwait(&stopping, &received);
+    server_stop(server);
+    return true;
 }
 
 static int run(const struct command *command, char **arguments)
@@ -45,26 +87,8 @@ static int run(const struct command *command, char **arguments)
                  !g_ascii_string_to_unsigned(port_text, 10, 0, UINT16_MAX, &port, NULL))
             fail_usage(&error, "'%s' is not a port: give a number from 0 to 65535", port_text);
     }
-    g_autoptr(analysis_t) analysis = error ? NULL : analysis_open(words[1], &error);
-
-    // Blocked before the server's threads exist, so that they inherit it.
-    sigset_t stopping;
-    sigemptyset(&stopping);
-    sigaddset(&stopping, SIGINT);
-    sigaddset(&stopping, SIGTERM);
-    sigaddset(&stopping, SIGHUP);
-    sigprocmask(SIG_BLOCK, &stopping, NULL);
-    struct server *server = analysis ? server_start(analysis->path, port, &error) : NULL;
-    if (!server)
+    if (error || !serve_until_stopped(words[1], port, !no_open, stdout, &error))
         return complain(command, error);
-    puts(server_url(server));
-    fflush(stdout);
-    tell(!no_open && open_browser(server_url(server))
-             ? "opening that in your browser; press Ctrl-C to stop"
-             : "open that in a browser; press Ctrl-C to stop");
-    int received;
-    sigwait(&stopping, &received);
-    server_stop(server);
     return EXIT_SUCCESS;
 }
 

@@ -5,62 +5,27 @@
 #include "causal/json.h"
 #include "cli/cli.h"
 #include "store/guarded_sql.h"
+#include "store/sql_values.h"
 
 // Column widths are taken from this many rows; the rest are streamed.
 enum { ROWS_MEASURED = 1000, WIDEST_PADDING = 80 };
 
-// For g_free(); NULL for NULL. Blobs become hexadecimal.
-static char *value_text(sqlite3_stmt *row, int column)
+static void print_csv_line(sqlite3_stmt *row, bool heading)
 {
-    if (sqlite3_column_type(row, column) != SQLITE_BLOB)
-        return db_column_text(row, column);
-    const uint8_t *bytes = sqlite3_column_blob(row, column);
-    GString *text = g_string_new(NULL);
-    for (int i = 0; i < sqlite3_column_bytes(row, column); i++)
-        g_string_append_printf(text, "%02x", bytes[i]);
-    return g_string_free(text, false);
-}
-
-static char *column_name(sqlite3_stmt *row, int column)
-{
-    return g_utf8_make_valid(sqlite3_column_name(row, column), -1);
-}
-
-static bool is_number(sqlite3_stmt *row, int column)
-{
-    int type = sqlite3_column_type(row, column);
-    return type == SQLITE_INTEGER || type == SQLITE_FLOAT;
-}
-
-static void print_csv_field(char *owned, bool is_text, int column)
-{
-    g_autofree char *text = owned;
-    g_autoptr(GString) field = g_string_new(text);
-    // A spreadsheet would run such text as a formula.
-    if (is_text && field->len && strchr("=+-@\t\r", field->str[0]))
-        g_string_prepend_c(field, '\'');
-    if (strpbrk(field->str, "\",\r\n") || (text && !*text)) {
-        g_string_replace(field, "\"", "\"\"", 0);
-        g_string_append_c(g_string_prepend_c(field, '"'), '"');
-    }
-    fputs(column ? "," : "", stdout);
+    g_autoptr(GString) line = g_string_new(NULL);
+    for (int i = 0; i < sqlite3_column_count(row); i++)
+        csv_append_field(line, row, i, heading);
     if (isatty(STDOUT_FILENO))
-        print_text(stdout, field->str);
+        print_text(stdout, line->str);
     else
-        fputs(field->str, stdout);
+        fputs(line->str, stdout);
+    putchar('\n');
 }
 
 static void print_csv(struct db *db, sqlite3_stmt *row)
 {
-    int columns = sqlite3_column_count(row);
-    for (int i = 0; i < columns; i++)
-        print_csv_field(column_name(row, i), true, i);
-    for (putchar('\n'); db_next(db, row); putchar('\n')) {
-        for (int i = 0; i < columns; i++) {
-            bool is_text = !is_number(row, i);
-            print_csv_field(value_text(row, i), is_text, i);
-        }
-    }
+    for (print_csv_line(row, true); db_next(db, row);)
+        print_csv_line(row, false);
 }
 
 // A repeated name gets a suffix, since an object cannot hold it twice.
@@ -68,7 +33,7 @@ static GPtrArray *distinct_names(sqlite3_stmt *row)
 {
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     for (int i = 0; i < sqlite3_column_count(row); i++) {
-        g_autofree char *own = column_name(row, i);
+        g_autofree char *own = sql_column_name(row, i);
         char *name = g_strdup(own);
         for (int n = 1; g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL); n++) {
             g_free(name);
@@ -95,7 +60,7 @@ static void print_json(struct db *db, sqlite3_stmt *row)
             else if (sqlite3_column_type(row, i) == SQLITE_FLOAT)
                 cJSON_AddNumberToObject(object, names->pdata[i], sqlite3_column_double(row, i));
             else
-                json_take_text(object, names->pdata[i], value_text(row, i));
+                json_take_text(object, names->pdata[i], sql_value_text(row, i));
         }
         fputs(separator, stdout);
         json_write(stdout, object);
@@ -141,11 +106,11 @@ static void print_table(struct db *db, sqlite3_stmt *row)
     g_autofree bool *numeric = g_new0(bool, columns);
     struct table table = {columns, cells, widths, numeric};
     for (int i = 0; i < columns; i++)
-        add_cell(&table, i, column_name(row, i), true);
+        add_cell(&table, i, sql_column_name(row, i), true);
     for (long count = 0; db_next(db, row); count++) {
         for (int i = 0; i < columns; i++) {
-            numeric[i] |= count < ROWS_MEASURED && is_number(row, i);
-            add_cell(&table, i, value_text(row, i), count < ROWS_MEASURED);
+            numeric[i] |= count < ROWS_MEASURED && sql_is_number(row, i);
+            add_cell(&table, i, sql_value_text(row, i), count < ROWS_MEASURED);
         }
         if (count >= ROWS_MEASURED)
             flush_cells(&table);

@@ -6,14 +6,16 @@
 
 enum { HTTP_OK = 200, HTTP_BAD_REQUEST = 400, HTTP_NOT_FOUND = 404, HTTP_SERVER_ERROR = 500 };
 
+#define JSON_TYPE "application/json"
+
 static const struct route {
     const char *name;
     route_handler *answer;
 } routes[] = {
-    {"capture", route_capture},
-    {"graph", route_graph},
-    {"report", route_report},
-    {"timeline", route_timeline},
+    {"capture", route_capture}, {"graph", route_graph},         {"page.html", route_page},
+    {"query", route_query},     {"query.csv", route_query_csv}, {"report", route_report},
+    {"search", route_search},   {"segment", route_segment},     {"timeline", route_timeline},
+    {"waiters", route_waiters},
 };
 
 char *api_error_body(const char *message)
@@ -31,8 +33,17 @@ static const struct route *route_named(const char *name)
     return NULL;
 }
 
-unsigned api_answer(struct analysis *analysis, const struct api_request *request, char **body)
+static const char *type_of(const struct route *route)
 {
+    return g_str_has_suffix(route->name, ".csv")    ? "text/csv; charset=utf-8"
+           : g_str_has_suffix(route->name, ".html") ? "text/html; charset=utf-8"
+                                                    : JSON_TYPE;
+}
+
+unsigned api_answer(struct analysis *analysis, const struct api_request *request, char **body,
+                    const char **type)
+{
+    *type = JSON_TYPE;
     const struct route *route = route_named(request->route);
     if (!route) {
         *body = api_error_body("there is no such route");
@@ -40,8 +51,10 @@ unsigned api_answer(struct analysis *analysis, const struct api_request *request
     }
     g_autoptr(GError) refusal = NULL, failure = NULL;
     *body = route->answer(analysis, request, &refusal);
-    if (db_check(analysis->db, &failure) && !refusal)
+    if (db_check(analysis->db, &failure) && !refusal) {
+        *type = type_of(route);
         return HTTP_OK;
+    }
     g_free(*body);
     *body = api_error_body((failure ?: refusal)->message);
     return failure ? HTTP_SERVER_ERROR : HTTP_BAD_REQUEST;

@@ -6,7 +6,10 @@ web_files = custom_target(
 
 server_sources = [
   'api.c',
+  'page.c',
   'parameters.c',
+  'routes_explore.c',
+  'routes_sql.c',
   'routes_subject.c',
   'routes_timeline.c',
   'server.c',

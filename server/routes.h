@@ -4,7 +4,7 @@
 #include "causal/json.h"
 #include "server/api.h"
 
-// Returns JSON text for g_free(), or sets *error, which becomes a 400. A failure of the database
+// Returns the body for g_free(), or sets *error, which becomes a 400. A failure of the database
 // needs no check: it becomes a 500.
 typedef char *route_handler(struct analysis *analysis, const struct api_request *request,
                             GError **error);
@@ -19,6 +19,12 @@ bool request_time(const struct api_request *request, const char *name, int64_t *
 bool request_subject(struct analysis *analysis, const struct api_request *request,
                      struct subject *subject, GError **error);
 
+// page.c
+route_handler route_page;
+// routes_explore.c
+route_handler route_search, route_segment, route_waiters;
+// routes_sql.c
+route_handler route_query, route_query_csv;
 // routes_subject.c
 route_handler route_capture, route_graph, route_report;
 // routes_timeline.c

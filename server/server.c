@@ -13,6 +13,8 @@
 #include "store/trace.h"
 
 enum { MAX_CONNECTIONS = 256, IDLE_SECONDS = 30, ANSWER_SECONDS = 120, TOKEN_BYTES = 16 };
+// A request's line and headers must fit, and the line may hold a query.
+enum { CONNECTION_BYTES = 256 << 10 };
 
 struct server {
     struct MHD_Daemon *daemon;
@@ -105,13 +107,16 @@ static enum MHD_Result answer_api(const struct server *server, struct MHD_Connec
     if (!trace)
         return send_json(server, connection, MHD_HTTP_INTERNAL_SERVER_ERROR,
                          api_error_body(error->message));
-    int64_t deadline = g_get_monotonic_time() + ANSWER_SECONDS * G_TIME_SPAN_SECOND;
-    guarded_set_deadline(trace, &deadline);
+    struct patience patience = {
+        g_get_monotonic_time() + ANSWER_SECONDS * G_TIME_SPAN_SECOND,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd};
+    guarded_set_patience(trace, &patience);
     g_autoptr(analysis_t) analysis = analysis_new(trace);
-    char *body;
-    unsigned status =
-        api_answer(analysis, &(struct api_request){route, query_parameter, connection}, &body);
-    return send_json(server, connection, status, body);
+    struct api_request request = {route, query_parameter, connection, &patience.deadline};
+    g_autofree char *body = NULL;
+    const char *type;
+    unsigned status = api_answer(analysis, &request, &body, &type);
+    return send_reply(server, connection, (struct reply){status, type, body, strlen(body), false});
 }
 
 static enum MHD_Result answer(void *data, struct MHD_Connection *connection, const char *url,
@@ -131,6 +136,10 @@ static enum MHD_Result answer(void *data, struct MHD_Connection *connection, con
         return send_reply(server, connection,
                           (struct reply){MHD_HTTP_OK, "text/javascript; charset=utf-8",
                                          embedded_app_js, embedded_app_js_size, false});
+    if (strcmp(url, "/editor.js") == 0)
+        return send_reply(server, connection,
+                          (struct reply){MHD_HTTP_OK, "text/javascript; charset=utf-8",
+                                         embedded_editor_js, embedded_editor_js_size, false});
     if (strcmp(url, "/app.css") == 0)
         return send_reply(server, connection,
                           (struct reply){MHD_HTTP_OK, "text/css; charset=utf-8", embedded_app_css,
@@ -186,11 +195,11 @@ struct server *server_start(const char *trace_path, unsigned port, GError **erro
     server->trace_path = g_strdup(trace_path);
     server->cookie_name = g_strdup_printf("whywait%u", port);
     server->url = g_strdup_printf("http://127.0.0.1:%u/?token=%s", port, server->token);
-    server->daemon =
-        MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-                         0, NULL, NULL, answer, server, MHD_OPTION_LISTEN_SOCKET, listener,
-                         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
-                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    server->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+        answer, server, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_END);
     if (!server->daemon) {
         fail(error, "cannot start the HTTP server");
         g_clear_pointer(&server, server_stop);

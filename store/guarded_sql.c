@@ -1,5 +1,6 @@
 #include "store/guarded_sql.h"
 
+#include <poll.h>
 #include <string.h>
 
 enum { LONGEST_VALUE = 64 << 20, STEPS_BETWEEN_CHECKS = 10000 };
@@ -64,12 +65,14 @@ sqlite3_stmt *guarded_prepare(struct db *trace, const char *sql, GError **error)
     return NULL;
 }
 
-static int is_past(void *deadline)
+static int has_run_out(void *data)
 {
-    return g_get_monotonic_time() > *(const int64_t *)deadline;
+    const struct patience *patience = data;
+    return g_get_monotonic_time() > patience->deadline ||
+           poll(&(struct pollfd){.fd = patience->asker, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
-void guarded_set_deadline(struct db *trace, const int64_t *deadline)
+void guarded_set_patience(struct db *trace, const struct patience *patience)
 {
-    sqlite3_progress_handler(db_handle(trace), STEPS_BETWEEN_CHECKS, is_past, (void *)deadline);
+    sqlite3_progress_handler(db_handle(trace), STEPS_BETWEEN_CHECKS, has_run_out, (void *)patience);
 }

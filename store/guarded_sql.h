@@ -7,7 +7,12 @@
 // The caller steps and finalizes the statement.
 sqlite3_stmt *guarded_prepare(struct db *trace, const char *sql, GError **error);
 
-// Makes queries on `trace` fail once g_get_monotonic_time() passes *deadline.
-void guarded_set_deadline(struct db *trace, const int64_t *deadline);
+struct patience {
+    int64_t deadline; // by g_get_monotonic_time()
+    int asker;        // a socket, or -1
+};
+
+// Makes queries on `trace` fail once the deadline has passed, or the asker has hung up.
+void guarded_set_patience(struct db *trace, const struct patience *patience);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)

@@ -1,4 +1,4 @@
-web_names = ['index.html', 'app.js', 'app.css']
+web_names = ['index.html', 'app.js', 'app.css', 'editor.js']
 
 # Release tarballs carry dist/, so that building them needs no Node.
 if import('fs').is_file('dist/app.js')

@@ -4,7 +4,9 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 
@@ -69,3 +71,35 @@ def hostile_name(edit):
     name = HOSTILE_NAME.encode() + b"\xff"
     edit("UPDATE _actors SET name = CAST(? AS TEXT) WHERE name = 'pricing-svc'", name)
     return HOSTILE_NAME + "\ufffd"
+
+
+class Client:
+    def __init__(self, url):
+        self.url = urlsplit(url)
+        self.token = dict(parse_qsl(self.url.query))["token"]
+
+    def get(self, route, headers=None, **parameters):
+        connection = HTTPConnection(self.url.netloc, timeout=30)
+        query = urlencode({"token": self.token, **parameters})
+        connection.request("GET", f"{route}?{query}", headers=headers or {})
+        response = connection.getresponse()
+        body = response.read()
+        connection.close()
+        return response, body
+
+    def document(self, route, **parameters):
+        response, body = self.get(f"/api/{route}", **parameters)
+        assert response.status == 200, body
+        return json.loads(body)
+
+    def graph(self, **parameters):
+        return self.document("graph", **parameters)
+
+
+@pytest.fixture
+def client(whywait, trace):
+    command = [whywait.binary, "serve", trace, "--port", "0", "--no-open"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield Client(server.stdout.readline().strip())
+        server.terminate()
+        assert server.wait(30) == 0

@@ -1,39 +1,7 @@
 import json
 import socket
-import subprocess
-from http.client import HTTPConnection
-from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
-
-
-class Client:
-    def __init__(self, url):
-        self.url = urlsplit(url)
-        self.token = dict(parse_qsl(self.url.query))["token"]
-
-    def get(self, route, headers=None, **parameters):
-        connection = HTTPConnection(self.url.netloc, timeout=30)
-        query = urlencode({"token": self.token, **parameters})
-        connection.request("GET", f"{route}?{query}", headers=headers or {})
-        response = connection.getresponse()
-        body = response.read()
-        connection.close()
-        return response, body
-
-    def graph(self, **parameters):
-        response, body = self.get("/api/graph", **parameters)
-        assert response.status == 200, body
-        return json.loads(body)
-
-
-@pytest.fixture
-def client(whywait, trace):
-    command = [whywait.binary, "serve", trace, "--port", "0", "--no-open"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        yield Client(server.stdout.readline().strip())
-        server.terminate()
-        assert server.wait(30) == 0
 
 
 def test_the_page_needs_the_token(client):
@@ -81,6 +49,13 @@ def test_a_branch_unfolds_into_its_own_path(client):
         ("/api/graph", {"actor": "nobody"}, 400),
         ("/api/graph", {"from": "soon"}, 400),
         ("/api/graph", {"walk_from": 9, "walk_to": 3}, 400),
+        ("/api/graph", {"node": 10**12}, 400),
+        ("/api/page.html", {"actor": "nobody"}, 400),
+        ("/api/search", {"q": " "}, 400),
+        ("/api/segment", {"at": 0}, 400),
+        ("/api/waiters", {"actor": "cart", "from": 9, "to": 3}, 400),
+        ("/api/query", {}, 400),
+        ("/api/query", {"sql": "select 1", "limit": 0}, 400),
         ("/api/nothing", {}, 404),
     ],
 )

@@ -76,11 +76,11 @@ static void an_endless_query_stops_at_the_deadline(void **state)
     (void)state;
     g_autoptr(fixture_t) fixture = fixture_new();
     struct db *db = small_database(fixture);
-    int64_t deadline = g_get_monotonic_time() + 1000;
+    struct patience patience = {g_get_monotonic_time() + 1000, -1};
     g_autoptr(sqlite3_stmt) row = guarded_prepare(
         db, "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT count(*) FROM c",
         NULL);
-    guarded_set_deadline(db, &deadline);
+    guarded_set_patience(db, &patience);
     assert_int_equal(sqlite3_step(row), SQLITE_INTERRUPT);
 }
 

@@ -1,4 +1,4 @@
-// Builds index.html, app.js and app.css: bundle.js OUTPUT_FOLDER PACKAGE_FOLDER [DEPFILE]
+// Builds index.html, app.js, app.css and editor.js: bundle.js OUTPUT_FOLDER PACKAGE_FOLDER [DEPFILE]
 //
 // The packages are installed in PACKAGE_FOLDER rather than beside the sources, so that build
 // folders share nothing and the source tree may be read-only.
@@ -45,25 +45,39 @@ installPackages(folder);
 
 const esbuild = createRequire(path.join(folder, "package.json"))("esbuild");
 const { dependencies } = JSON.parse(read(web, "package.json"));
-const { metafile } = await esbuild.build({
-  entryPoints: { app: path.join(web, "src/main.tsx") },
-  outdir: path.resolve(output),
-  // esbuild looks for an alias in the working folder, whatever lies beside the sources.
-  absWorkingDir: folder,
-  alias: Object.fromEntries(Object.keys(dependencies).map((name) => [name, name])),
-  bundle: true,
-  minify: true,
-  target: "es2022",
-  metafile: true,
-  logLevel: "warning",
-});
-const inputs = Object.keys(metafile.inputs).map((file) => path.resolve(folder, file));
-const bundled = inputs.filter((file) => file.startsWith(folder + path.sep));
-fs.appendFileSync(path.join(output, "app.js"), licenceComment(bundled));
+const isPackaged = (file) => file.startsWith(folder + path.sep);
+
+/** Returns the files that went into it. */
+async function bundle(name, entry, format) {
+  const { metafile } = await esbuild.build({
+    entryPoints: { [name]: path.join(web, entry) },
+    outdir: path.resolve(output),
+    // esbuild looks for an alias in the working folder, whatever lies beside the sources.
+    absWorkingDir: folder,
+    alias: Object.fromEntries(Object.keys(dependencies).map((name) => [name, name])),
+    bundle: true,
+    minify: true,
+    format,
+    target: "es2022",
+    metafile: true,
+    logLevel: "warning",
+  });
+  const files = Object.keys(metafile.inputs).map((file) => path.resolve(folder, file));
+  fs.appendFileSync(path.join(output, `${name}.js`), licenceComment(files.filter(isPackaged)));
+  return files;
+}
+
+// The editor is larger than all the rest, so it is loaded only with the SQL console.
+const inputs = [
+  ...(await bundle("app", "src/main.tsx", "iife")),
+  ...(await bundle("editor", "src/editor/main.ts", "esm")),
+];
+if (/<(\/script|\/style|!--)/i.test(read(output, "app.js") + read(output, "app.css")))
+  throw new Error("the bundle holds markup, which would break an exported page");
 fs.writeFileSync(path.join(output, "index.html"), read(web, "index.html"));
 
 if (depfile) {
   const escape = (file) => file.replace(/[ #]/g, "\\$&").replaceAll("$", "$$$$");
-  const sources = inputs.filter((file) => !bundled.includes(file)).map(escape);
+  const sources = inputs.filter((file) => !isPackaged(file)).map(escape);
   fs.writeFileSync(depfile, `${escape(path.join(output, "index.html"))}: ${sources.join(" ")}\n`);
 }

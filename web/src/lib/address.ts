@@ -19,7 +19,7 @@ export interface Address {
   settings: Readonly<Record<string, string>>;
 }
 
-const VIEW_KEYS = ["actor", "request", "walk_from", "walk_to", "from", "to", "unfold"];
+const VIEW_KEYS = ["actor", "request", "node", "walk_from", "walk_to", "from", "to", "unfold"];
 const OWN_KEYS = ["token", "tab", "box", "at", ...VIEW_KEYS];
 
 export function parseAddress(search: string): Address {

@@ -34,9 +34,7 @@ export interface Place {
   stack: Frame[];
 }
 
-export interface Activity extends Place {
-  dur_ns: number;
-  count: number;
+export interface Step extends Place {
   state: State;
   behind?: Actor[];
   syscall?: string | null;
@@ -48,14 +46,25 @@ export interface Activity extends Place {
   beyond_capture?: string | null;
 }
 
+export interface Activity extends Step {
+  dur_ns: number;
+  count: number;
+}
+
 export interface SampledFunction {
   name: string;
   samples: number;
   stack: Frame[];
 }
 
-export interface Member {
-  actor: Actor | null;
+/** A part of one actor's life. */
+export interface Stretch {
+  actor: Actor;
+  start_ns: number;
+  end_ns: number;
+}
+
+export interface Member extends Stretch {
   dur_ns: number;
   slack_ns: number | null;
   unfold: View | null;
@@ -84,6 +93,7 @@ export interface Box extends Split {
   activities: Activity[];
   samples: number;
   functions: SampledFunction[];
+  longest: Stretch;
   members: Member[];
   unfold: View | null;
 }
@@ -119,4 +129,21 @@ export interface Gap {
 export interface Capture {
   capture: Record<string, string | number | null>;
   gaps: Gap[];
+}
+
+export type Segment = Stretch & Omit<Step, "actor">;
+
+export interface SegmentDocument {
+  segment: (Segment & { since_ns: number }) | null;
+  spawned_by: { actor: Actor; stack: Frame[] }[];
+}
+
+export interface Waiters {
+  complete: boolean;
+  count: number;
+  waiters: (Segment & { dur_ns: number; count: number; idle: boolean; evidence: Evidence })[];
+}
+
+export interface Matches {
+  actors: { actor: Actor; dur_ns: number }[];
 }

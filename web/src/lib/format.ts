@@ -1,4 +1,4 @@
-import type { Activity, Actor, Box, Edge, Frame } from "./documents";
+import type { Actor, Box, Edge, Frame, Step } from "./documents";
 
 const UNITS = ["ns", "µs", "ms", "s"];
 
@@ -50,7 +50,7 @@ export function actorIdentity(actor: Actor): string {
   return parts.filter(Boolean).join(", ");
 }
 
-export function activityTitle(activity: Activity): string {
+export function activityTitle(activity: Step): string {
   if (activity.state === "ready") return `ready, no ${activity.cause === "cpu" ? "CPU" : "turn"}`;
   if (activity.state !== "waiting") return activity.state;
   if (activity.in_transit) return "message in transit";

@@ -1,5 +1,6 @@
 import type { View } from "../lib/documents";
 import { token } from "./address";
+import { embeddedDocument, isStandalone } from "./standalone";
 
 export type Loading<Document> =
   | { status: "loading" }
@@ -12,25 +13,32 @@ export function apiUrl(route: string, parameters: View): string {
   return `api/${route}?${query.toString()}`;
 }
 
-/** Fetches one of the server's documents, or throws an error that is fit to show. */
-export async function fetchDocument<Document>(
-  route: string,
-  parameters: View,
-  signal: AbortSignal,
-): Promise<Document> {
+/** The server's response if it is a success. Otherwise throws an error that is fit to show. */
+async function ask(route: string, parameters: View, signal?: AbortSignal): Promise<Response> {
   const response = await fetch(apiUrl(route, parameters), { signal }).catch(() => {
     throw new Error(
       "the server does not answer; run whywait serve again, and open the URL that it prints",
     );
   });
-  const body = (await response.json().catch(() => null)) as {
-    format?: string;
-    error?: string;
-  } | null;
-  if (response.ok && body?.format === `whywait.${route}`) return body as Document;
-  throw new Error(
-    body?.error ?? `the server's answer (HTTP ${response.status}) is not a ${route} document`,
-  );
+  if (response.ok) return response;
+  const body = (await response.json().catch(() => null)) as { error?: string } | null;
+  throw new Error(body?.error ?? `the server's answer is HTTP ${response.status}`);
+}
+
+export async function fetchDocument<Document>(
+  route: string,
+  parameters: View,
+  signal: AbortSignal,
+): Promise<Document> {
+  if (isStandalone) return embeddedDocument(route, parameters) as Document;
+  const response = await ask(route, parameters, signal);
+  const body = (await response.json().catch(() => null)) as { format?: string } | null;
+  if (body?.format === `whywait.${route}`) return body as Document;
+  throw new Error(`the server's answer is not a ${route} document`);
+}
+
+export async function fetchFile(route: string, parameters: View): Promise<Blob> {
+  return (await ask(route, parameters)).blob();
 }
 
 /** Reports the outcome unless it is cancelled first, by the function that it returns. */

@@ -1,8 +1,26 @@
-import { signal } from "@preact/signals";
+import { computed, effect, signal } from "@preact/signals";
+import { go, setting } from "./address";
 
-const dark = matchMedia("(prefers-color-scheme: dark)");
-const ofSystem = () => (dark.matches ? "dark" : "light");
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+const system = signal(prefersDark.matches ? "dark" : "light");
+prefersDark.addEventListener(
+  "change",
+  ({ matches }) => (system.value = matches ? "dark" : "light"),
+);
 
-/** A canvas reads this, to be drawn again when the colours change. */
-export const theme = signal(ofSystem());
-dark.addEventListener("change", () => (theme.value = ofSystem()));
+const chosen = computed(() => {
+  const name = setting("theme");
+  return name === "light" || name === "dark" ? name : system.value;
+});
+
+/** It changes only once the page's colours have, so that a canvas can read them. */
+export const theme = signal(chosen.peek());
+effect(() => {
+  document.documentElement.dataset.theme = chosen.value;
+  theme.value = chosen.value;
+});
+
+export function switchTheme(): void {
+  const other = theme.value === "dark" ? "light" : "dark";
+  go({ settings: { theme: other === system.value ? null : other } }, "replace");
+}

@@ -1,6 +1,6 @@
 import { computed, effect, signal } from "@preact/signals";
 import type { Capture, Graph } from "../lib/documents";
-import { selectedId, view } from "./address";
+import { selectedId, selectedMoment, view } from "./address";
 import { fetchDocument, startLoading, type Loading } from "./api";
 
 export const answer = signal<Loading<{ graph: Graph; capture: Capture }>>({ status: "loading" });
@@ -13,6 +13,18 @@ export const shownGraph = computed(() =>
 export const selectedBox = computed(() =>
   shownGraph.value?.boxes.find((box) => box.id === selectedId.value),
 );
+
+/** The selected box, or else the one that holds the moment chosen in the timeline. */
+export const markedBox = computed(() => {
+  const moment = selectedMoment.value;
+  if (!moment) return selectedBox.value;
+  return shownGraph.value?.boxes.find((box) =>
+    [box.longest, ...box.members].some(
+      ({ actor, start_ns, end_ns }) =>
+        actor.id === moment.actor && start_ns <= moment.ns && moment.ns < end_ns,
+    ),
+  );
+});
 
 export function retry(): void {
   attempt.value++;

@@ -1,5 +1,6 @@
 import { useErrorBoundary } from "preact/hooks";
 import { tabName } from "../state/address";
+import { isStandalone } from "../state/standalone";
 import { Message } from "./Message";
 import { GRAPH_TAB, TABS, type Tab } from "./tabs";
 import { TopBar } from "./TopBar";
@@ -17,7 +18,7 @@ function Guarded({ tab }: { tab: Tab }) {
 }
 
 export function App() {
-  const tab = TABS.find(({ name }) => name === tabName.value) ?? GRAPH_TAB;
+  const tab = TABS.find(({ name }) => name === tabName.value && !isStandalone) ?? GRAPH_TAB;
   return (
     <>
       <TopBar current={tab} />

@@ -2,7 +2,9 @@ import type { Box } from "../lib/documents";
 import type { Emphasis } from "../lib/emphasis";
 import { boxSlack, boxTime, boxWaiter, mainActivity, percent } from "../lib/format";
 import type { Point } from "../lib/layout";
-import { selectBox, selectedId } from "../state/address";
+import { selectBox } from "../state/address";
+import { spotlight } from "../state/spotlight";
+import { markedBox } from "../state/trace";
 import { SplitBar } from "./Split";
 
 interface Props {
@@ -21,7 +23,11 @@ export function BoxView({ box, emphasis, wholeNs, place, onKeyboardFocus }: Prop
       data-critical={box.critical ? "true" : undefined}
       data-evidence={box.evidence}
       data-folded={box.count > 1 ? "true" : undefined}
-      aria-pressed={selectedId.value === box.id}
+      data-gap={
+        box.unknown_ns > box.running_ns + box.ready_ns + box.waiting_ns ? "true" : undefined
+      }
+      data-faded={spotlight.value?.(box) === false ? "true" : undefined}
+      aria-pressed={markedBox.value === box}
       title={box.text}
       style={place ? { left: `${place.x}px`, top: `${place.y}px` } : { visibility: "hidden" }}
       onClick={() => selectBox(box.id)}

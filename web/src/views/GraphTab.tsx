@@ -1,4 +1,5 @@
 import { isDefaultView } from "../state/address";
+import { isStandalone } from "../state/standalone";
 import { answer, retry } from "../state/trace";
 import { GraphView } from "./GraphView";
 import { Header } from "./Header";
@@ -22,18 +23,21 @@ export function GraphTab() {
       </Message>
     );
   const { graph, capture } = current.document;
+  const remarks = <Remarks report={graph.report} gaps={capture.gaps} />;
   return (
     <>
       <Header report={graph.report} />
-      <Remarks report={graph.report} gaps={capture.gaps} />
       {graph.boxes.length ? (
-        <GraphView graph={graph} />
+        <GraphView graph={graph} above={remarks} />
       ) : (
-        <Message role="status" title="There is nothing to draw">
-          <p>The trace holds no activity of this subject in this interval.</p>
-        </Message>
+        <>
+          {remarks}{" "}
+          <Message role="status" title="There is nothing to draw">
+            <p>The trace holds no activity of this subject in this interval.</p>
+          </Message>
+        </>
       )}
-      <TimelinePanel graph={graph} />
+      {!isStandalone && <TimelinePanel graph={graph} />}
     </>
   );
 }

@@ -1,31 +1,34 @@
+import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { fit, reveal, SMALLEST_READABLE } from "../lib/camera";
 import type { Graph } from "../lib/documents";
 import { emphasisOf } from "../lib/emphasis";
-import { selectBox } from "../state/address";
-import { selectedBox } from "../state/trace";
+import { selectBox, selectedMoment } from "../state/address";
+import { markedBox } from "../state/trace";
 import { BoxView } from "./BoxView";
-import { Details } from "./Details";
+import { BoxDetails, MomentDetails } from "./details/Details";
 import { Edges } from "./Edges";
 import { Legend } from "./Legend";
-import { boxElement, useLayout } from "./useLayout";
+import { boxElement, roomIn, useLayout } from "./useLayout";
 import { SMALLEST_ZOOM, usePanZoom } from "./usePanZoom";
 import { useShortcuts } from "./useShortcuts";
 
 const ZOOM_STEP = 1.25;
 
-export function GraphView({ graph }: { graph: Graph }) {
+/** `above` shares its column, so that the details get the height of both. */
+export function GraphView({ graph, above }: { graph: Graph; above: ComponentChildren }) {
   const area = useRef<HTMLDivElement>(null);
   const screen = useRef<HTMLDivElement>(null);
   const world = useRef<HTMLDivElement>(null);
   // The layout is for the whole area, so that opening the details rearranges nothing.
-  const layout = useLayout(graph, area);
+  const layout = useLayout(graph, area, screen);
   const [continuesBelow, setContinuesBelow] = useState(false);
   const { move, zoomBy } = usePanZoom(screen, ({ x, y, k }) => {
     world.current?.style.setProperty("transform", `translate(${x}px, ${y}px) scale(${k})`);
     setContinuesBelow(y + (layout?.height ?? 0) * k > (screen.current?.clientHeight ?? 0));
   });
-  const selected = selectedBox.value;
+  const selected = markedBox.value;
+  const moment = selectedMoment.value;
   const wholeNs = graph.report.duration_ns;
 
   const showAll = () => {
@@ -51,8 +54,8 @@ export function GraphView({ graph }: { graph: Graph }) {
   };
 
   useLayoutEffect(() => {
-    const size = area.current?.getBoundingClientRect();
-    if (layout && size) move(() => fit(layout, size, SMALLEST_READABLE));
+    const size = roomIn(area, screen);
+    if (layout) move(() => fit(layout, size, SMALLEST_READABLE));
   }, [layout]);
   useLayoutEffect(() => {
     if (selected) show(selected.id);
@@ -70,23 +73,30 @@ export function GraphView({ graph }: { graph: Graph }) {
   return (
     <>
       <div class="workspace" ref={area}>
-        <div class="screen" ref={screen} role="group" aria-label="Graph of waits">
-          <div class="world" ref={world}>
-            {layout && <Edges layout={layout} />}
-            {graph.boxes.map((box) => (
-              <BoxView
-                key={box.id}
-                box={box}
-                emphasis={emphasisOf(box, graph.boxes, wholeNs)}
-                wholeNs={wholeNs}
-                place={layout?.boxes.get(box.id)}
-                onKeyboardFocus={() => show(box.id)}
-              />
-            ))}
+        <div class="column">
+          {above}
+          <div class="screen" ref={screen} role="group" aria-label="Graph of waits">
+            <div class="world" ref={world}>
+              {layout && <Edges layout={layout} />}
+              {graph.boxes.map((box) => (
+                <BoxView
+                  key={box.id}
+                  box={box}
+                  emphasis={emphasisOf(box, graph.boxes, wholeNs)}
+                  wholeNs={wholeNs}
+                  place={layout?.boxes.get(box.id)}
+                  onKeyboardFocus={() => show(box.id)}
+                />
+              ))}
+            </div>
+            {continuesBelow && <span class="continues">↓ Scroll for more</span>}
           </div>
-          {continuesBelow && <span class="continues">↓ Scroll for more</span>}
         </div>
-        {selected && <Details key={selected.id} box={selected} wholeNs={wholeNs} />}
+        {moment ? (
+          <MomentDetails key={`${moment.actor}-${moment.ns}`} moment={moment} />
+        ) : (
+          selected && <BoxDetails key={selected.id} box={selected} report={graph.report} />
+        )}
       </div>
       <footer class="footer">
         <Legend />

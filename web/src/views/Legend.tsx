@@ -11,20 +11,20 @@ export function Legend() {
   return (
     <ul class="legend" aria-label="Legend">
       <li title="The chain that set the total time. Larger boxes took longer.">
-        <i class="key-box critical" /> critical path
+        <i class="key-box critical" /> <span>critical path</span>
       </li>
       <li title="Slack is how much later it could have ended without delaying the path.">
-        <i class="key-box" /> side branch, with its slack
+        <i class="key-box" /> <span>side branch, with its slack</span>
       </li>
       <li title="Deduced, rather than seen in the events">
-        <i class="key-line" /> inferred
+        <i class="key-line" /> <span>inferred</span>
       </li>
       <li title="Several alike parts in one box. Click it to unfold them.">
-        <b>×N</b> folded
+        <b>×N</b> <span>folded</span>
       </li>
       {STATES.map((state) => (
         <li key={state} title={MEANINGS[state]}>
-          <i class="swatch" data-state={state} /> {state}
+          <i class="swatch" data-state={state} /> <span>{state}</span>
         </li>
       ))}
     </ul>

@@ -1,5 +1,6 @@
 import type { FunctionComponent } from "preact";
 import { GraphTab } from "./GraphTab";
+import { SqlTab } from "./sql/SqlTab";
 
 export interface Tab {
   /** As the address has it. */
@@ -10,4 +11,4 @@ export interface Tab {
 
 export const GRAPH_TAB: Tab = { name: null, title: "Graph", Content: GraphTab };
 
-export const TABS: readonly Tab[] = [GRAPH_TAB];
+export const TABS: readonly Tab[] = [GRAPH_TAB, { name: "sql", title: "SQL", Content: SqlTab }];

@@ -2,7 +2,7 @@ import type { RefObject } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import { layOutFor } from "../lib/camera";
 import type { Graph } from "../lib/documents";
-import type { Layout } from "../lib/layout";
+import type { Layout, Size } from "../lib/layout";
 
 const RESIZE_PAUSE_MS = 100;
 
@@ -10,8 +10,20 @@ export function boxElement(area: HTMLElement | null, id: number): HTMLElement | 
   return area?.querySelector<HTMLElement>(`[data-node="${id}"]`) ?? undefined;
 }
 
+/** The screen's size, were the details closed. */
+export function roomIn(area: RefObject<HTMLElement>, screen: RefObject<HTMLElement>): Size {
+  return {
+    width: area.current?.clientWidth ?? 0,
+    height: screen.current?.getBoundingClientRect().height ?? 0,
+  };
+}
+
 /** Lays out the boxes at the sizes that the browser gave them, and again when the area changes. */
-export function useLayout(graph: Graph, area: RefObject<HTMLElement>): Layout | undefined {
+export function useLayout(
+  graph: Graph,
+  area: RefObject<HTMLElement>,
+  screen: RefObject<HTMLElement>,
+): Layout | undefined {
   const [layout, setLayout] = useState<Layout>();
   useLayoutEffect(() => {
     const update = () => {
@@ -25,7 +37,7 @@ export function useLayout(graph: Graph, area: RefObject<HTMLElement>): Layout | 
           height: element?.offsetHeight ?? 0,
         };
       });
-      setLayout(layOutFor(nodes, graph.edges, area.current.getBoundingClientRect()));
+      setLayout(layOutFor(nodes, graph.edges, roomIn(area, screen)));
     };
     const measure = () => `${area.current?.clientWidth ?? 0}x${area.current?.clientHeight ?? 0}`;
     let size = measure();

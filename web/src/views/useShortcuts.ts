@@ -1,6 +1,6 @@
 import { useLayoutEffect } from "preact/hooks";
 
-const isTyping = (target: EventTarget | null) =>
+const isTyping = (target: EventTarget | undefined) =>
   target instanceof HTMLElement &&
   (target.isContentEditable || target.matches("input, textarea, select"));
 
@@ -10,7 +10,7 @@ export function useShortcuts(actions: Record<string, () => void>): void {
     const listener = (event: KeyboardEvent) => {
       const action = actions[event.key];
       if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
-      if (event.defaultPrevented || isTyping(event.target)) return;
+      if (event.defaultPrevented || isTyping(event.composedPath()[0])) return;
       event.preventDefault();
       action();
     };

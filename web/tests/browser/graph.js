@@ -106,7 +106,7 @@ export default async function (suite, browser) {
     assert.equal(await page.locator("[data-node]").count(), whole);
 
     await named(page, "stock").click();
-    await page.getByRole("link", { name: "Show its own path" }).click();
+    await page.getByRole("link", { name: "Why did this wait?" }).click();
     await named(page, "stock-svc", ".long[data-critical]").waitFor();
     assert.deepEqual(faults, []);
   });
@@ -139,13 +139,17 @@ export default async function (suite, browser) {
     await page.locator(".details").waitFor({ state: "detached" });
   });
 
-  await suite.test("follows the system's light or dark scheme", async (t) => {
+  await suite.test("follows the system's light or dark scheme, or the switch", async (t) => {
     const { page } = await openGraph(t, browser, bundledTrace, { colorScheme: "dark" });
     const red = () =>
       page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)));
     assert.ok((await red()) < 64);
     await page.emulateMedia({ colorScheme: "light" });
+    await page.getByRole("button", { name: "Dark" }).waitFor();
     assert.ok((await red()) > 192);
+    await page.getByRole("button", { name: "Dark" }).click();
+    await page.reload();
+    assert.ok((await red()) < 64);
   });
 
   await suite.test("keeps markup from a trace as text", async (t) => {

@@ -1,18 +1,17 @@
-import type { Activity, Box, Place } from "../lib/documents";
-import { activityTitle, actorIdentity, counted, duration, percent } from "../lib/format";
+import type { Activity, Actor, Box, Place, Step } from "../../lib/documents";
+import { activityTitle, actorIdentity, counted, duration, percent } from "../../lib/format";
 import { Stack } from "./Stack";
 
-function ActivityView({ activity, open }: { activity: Activity; open: boolean }) {
-  const { actor, waker, behind, stack, state } = activity;
+function stackTitle({ state }: Step, actor: Actor): string {
+  if (state === "running") return `Most sampled stack of ${actor.name}`;
+  if (actor.kind === "task") return `Async stack of ${actor.name}`;
+  return `${state === "waiting" ? "Waiter" : "Stack of"} ${actor.name}`;
+}
+
+export function ActivityFacts({ activity }: { activity: Step }) {
+  const { actor, waker, behind, stack } = activity;
   return (
-    <details open={open}>
-      <summary>
-        <i class="swatch" data-state={state} /> <b>{duration(activity.dur_ns)}</b>{" "}
-        {activityTitle(activity)}
-        {activity.count > 1 && ` ×${activity.count}`}{" "}
-        {state !== "running" && <span class="muted">{activity.site}</span>}
-      </summary>
-      {activity.count > 1 && <p class="muted">The longest of them:</p>}
+    <>
       {activity.resource && (
         <p>
           On <code>{activity.resource}</code>
@@ -27,17 +26,8 @@ function ActivityView({ activity, open }: { activity: Activity; open: boolean })
       {!!behind?.length && <p>Behind {behind.map(({ name }) => name).join(", ")}</p>}
       {activity.ended === false && <p>It was still waiting when the capture ended.</p>}
       {activity.beyond_capture && <p>The chain leaves the capture at {activity.beyond_capture}.</p>}
-      {actor && stack.length > 0 && (
-        <h4>
-          {state === "waiting"
-            ? "Waiter"
-            : state === "running"
-              ? "Most sampled stack of"
-              : "Stack of"}{" "}
-          {actor.name}
-        </h4>
-      )}
-      <Stack frames={stack} />
+      {actor && stack.length > 0 && <h4>{stackTitle(activity, actor)}</h4>}
+      {(stack.length > 0 || activity.state !== "ready") && <Stack frames={stack} />}
       {waker && (
         <>
           <h4>
@@ -46,6 +36,22 @@ function ActivityView({ activity, open }: { activity: Activity; open: boolean })
           <Stack frames={activity.waker_stack ?? []} />
         </>
       )}
+    </>
+  );
+}
+
+function ActivityView({ activity, open }: { activity: Activity; open: boolean }) {
+  const { state } = activity;
+  return (
+    <details open={open}>
+      <summary>
+        <i class="swatch" data-state={state} /> <b>{duration(activity.dur_ns)}</b>{" "}
+        {activityTitle(activity)}
+        {activity.count > 1 && ` ×${activity.count}`}{" "}
+        {state !== "running" && <span class="muted">{activity.site}</span>}
+      </summary>
+      {activity.count > 1 && <p class="muted">The longest of them:</p>}
+      <ActivityFacts activity={activity} />
     </details>
   );
 }

@@ -1,5 +1,5 @@
-import type { Frame } from "../lib/documents";
-import { framePlace } from "../lib/format";
+import type { Frame } from "../../lib/documents";
+import { framePlace } from "../../lib/format";
 
 /** Innermost first. */
 export function Stack({ frames }: { frames: Frame[] }) {
