@@ -20,6 +20,7 @@ static __always_inline struct tokio_record *tokio_reserve(struct pt_regs *ctx, _
 {
     struct tokio_record *record = reserve_for_probe(ctx, size);
     if (record) {
+        record->pc = ctx->ip;
         record->address = address;
         record->vtable = header[TOKIO_HEADER_VTABLE];
         record->state = record->new_state = header[TOKIO_HEADER_STATE];
@@ -82,15 +83,29 @@ static __always_inline void tokio_transition(struct pt_regs *ctx, __u64 address,
         tokio_send_transition(ctx, address, new_state, header, size, TOKIO_LARGEST_FUTURE);
 }
 
-static __always_inline void tokio_wake(struct pt_regs *ctx, __u64 address, const __u64 *header)
+static __always_inline void tokio_with_stack(struct pt_regs *ctx, __u64 address,
+                                             const __u64 *header, const __u32 words)
 {
-    struct tokio_wake_record *record = (void *)tokio_reserve(ctx, sizeof(*record), address, header);
+    struct tokio_stack_record *record =
+        (void *)tokio_reserve(ctx, sizeof(*record) + words * sizeof(__u64), address, header);
     if (!record)
         return;
-    record->pc = ctx->ip;
     record->sp = ctx->sp;
     record->fp = ctx->bp;
-    read_words(record->stack, TOKIO_STACK_WORDS, ctx->sp);
+    read_words(record->stack, words, ctx->sp);
+    submit(record);
+}
+
+// At an await, the thread's own stack is the async stack.
+static __always_inline void tokio_landmark(struct pt_regs *ctx, __u64 address, __u64 value,
+                                           bool at_await)
+{
+    const __u64 header[TOKIO_HEADER_WORDS] = {[TOKIO_HEADER_STATE] = value};
+    __u32 stack = at_await ? current_stack() : 0;
+    struct tokio_record *record = tokio_reserve(ctx, sizeof(*record), address, header);
+    if (!record)
+        return;
+    record->runtime.head.stack = stack;
     submit(record);
 }
 
@@ -101,6 +116,7 @@ static __always_inline void tokio_timer(struct pt_regs *ctx, __u64 address, cons
         (void *)tokio_reserve(ctx, sizeof(*record), address, header);
     if (!record)
         return;
+    record->timer.state = ctx->ax;
     if (padded)
         read_words(record->around, TOKIO_PADDED_TIMER_WORDS, address);
     else
@@ -124,15 +140,25 @@ int on_tokio(struct pt_regs *ctx)
         tokio_spawn(ctx, registers);
         return 0;
     }
+    if (probe == TOKIO_WAKE_ROOT) {
+        tokio_with_stack(ctx, address, header, TOKIO_WAKE_STACK_WORDS);
+        return 0;
+    }
+    if (probe >= TOKIO_SET_TIMER) {
+        tokio_landmark(ctx, address, value, probe == TOKIO_SET_TIMER || probe == TOKIO_CLONE_ROOT);
+        return 0;
+    }
     read_words(header, TOKIO_HEADER_WORDS, address);
     bool complete = header[TOKIO_HEADER_STATE] & TOKIO_COMPLETE;
     if (probe == TOKIO_TRANSITION && swapped)
         tokio_transition(ctx, address, value, header, cookie & TOKIO_COPY_FUTURE);
     else if (probe == TOKIO_WAKE && !complete)
-        tokio_wake(ctx, address, header);
+        tokio_with_stack(ctx, address, header, TOKIO_WAKE_STACK_WORDS);
     else if (probe == TOKIO_TIMER && swapped && value == timer_about_to_fire)
         tokio_timer(ctx, address, header, cookie & TOKIO_PADDED_TIMER);
-    else if (probe == TOKIO_GRANT || (probe == TOKIO_JOIN && complete))
+    else if (probe == TOKIO_GRANT)
+        tokio_with_stack(ctx, address, header, TOKIO_GRANT_STACK_WORDS);
+    else if (probe == TOKIO_JOIN && complete)
         tokio_emit(ctx, address, header);
     return 0;
 }

@@ -38,6 +38,14 @@ enum tokio_probe {
     TOKIO_JOIN,       // a JoinHandle asks for the result of the task in `first`
     TOKIO_TIMER,      // after a compare-and-swap in the timer at `first`, to the value `second`
     TOKIO_GRANT,      // the semaphore at `first` gives permits to a waiter
+    TOKIO_SET_TIMER,  // the timer at `first` goes into the wheel, for the tick `second`
+    // A root is the future of block_on. Tokio gives it no task, so it has only these.
+    TOKIO_ENTER,
+    TOKIO_POLL_ROOT,
+    TOKIO_CLONE_ROOT, // its waker, whose data is in `first`
+    TOKIO_PARK,
+    TOKIO_WAKE_ROOT, // likewise
+    TOKIO_LEAVE,
 };
 
 // A cookie holds the probe, two registers, and which of the process's Tokio binaries it is in.
@@ -56,17 +64,19 @@ enum {
 // A TRANSITION that suspends is followed by the start of the task, with TOKIO_COPY_FUTURE.
 struct tokio_record {
     struct runtime_record runtime;
-    __u64 address, vtable;
+    __u64 pc, address, vtable;
     __u64 state, new_state;
 };
 
-enum { TOKIO_STACK_WORDS = 28, TOKIO_TIMER_WORDS = 32, TOKIO_PADDED_TIMER_WORDS = 80 };
+enum { TOKIO_WAKE_STACK_WORDS = 28, TOKIO_GRANT_STACK_WORDS = 128 };
+enum { TOKIO_TIMER_WORDS = 32, TOKIO_PADDED_TIMER_WORDS = 80 };
 enum { TOKIO_SMALL_FUTURE = 512, TOKIO_LARGEST_FUTURE = 4096 };
 
-struct tokio_wake_record {
-    struct tokio_record task;
-    __u64 pc, sp, fp;
-    __u64 stack[TOKIO_STACK_WORDS];
+// For wakeups and grants.
+struct tokio_stack_record {
+    struct tokio_record probe;
+    __u64 sp, fp;
+    __u64 stack[];
 };
 
 struct tokio_timer_record {

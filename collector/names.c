@@ -63,6 +63,9 @@ bool is_library_frame(const char *module_path, const char *function, const char 
                            LIST("std::", "core::", "alloc::", "<std::", "<core::", "<alloc::", "__",
                                 "pthread_", "sem_", "whywait_", "runtime.", "runtime/", "syscall.",
                                 "internal/", "sync.")) ||
+           starts_with_any(
+               function ? function + (*function == '<') : NULL,
+               LIST("tokio::", "mio::", "futures_util::", "futures_core::", "futures_task::")) ||
            starts_with_any(file, LIST("/usr/include/", "/rustc/", "library/")) ||
            contains_any(file, LIST("/include/c++/")) || (function && is_libc_function(function));
 }

@@ -38,8 +38,11 @@ EVERY_BUILD = [
     "blocking",
     "cancel",
     "ping-pong",
+    "full-channel",
+    "main-join-all",
+    "main-mutex",
 ]
-ONE_BUILD = ["main-fan-out", "main-mutex", "join", "join-all", "unordered", "naps-unordered"]
+ONE_BUILD = ["main-fan-out", "join", "join-all", "unordered", "naps-unordered"]
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +81,16 @@ def all_tasks(trace):
     return trace.rows("SELECT * FROM actors WHERE kind = 'task' ORDER BY start_ns")
 
 
+def root_of(trace):
+    """The future of block_on: the last task that the main thread spawns."""
+    query = "SELECT * FROM actors WHERE kind = 'task' AND parent_id = ? ORDER BY start_ns"
+    return trace.rows(query, trace.main.id)[-1]
+
+
 def tasks(trace):
-    return [task for task in all_tasks(trace) if task.pid == trace.main.pid]
+    """Those that were spawned."""
+    own = [task for task in all_tasks(trace) if task.pid == trace.main.pid]
+    return [task for task in own if task != root_of(trace)]
 
 
 def waits(trace, task, cause):
@@ -150,11 +161,31 @@ def test_the_path_of_block_on_leads_through_tasks(capture, scheduler):
     assert sleep.serving[0].actor.name == "workloads::call_backend"
 
 
-def test_a_lock_in_block_on_leads_to_the_holder(capture):
-    trace = capture("main-mutex")
+def test_a_lock_in_block_on_leads_to_the_holder(capture, variant):
+    trace = capture("main-mutex", *variant)
     (holder,) = tasks(trace)
-    steps = trace.path("--actor", str(trace.main.id)).steps
-    assert {step.actor.id for step in steps if step.cause == "timer"} == {holder.id}
+    steps = trace.path("--actor", str(root_of(trace).id)).steps
+    asleep = [step for step in steps if step.cause == "timer"]
+    assert {step.actor.id for step in asleep} == {holder.id}
+    assert [(via.actor.id, via.cause) for via in longest(asleep).via] == [
+        (root_of(trace).id, "lock")
+    ]
+
+
+def test_five_calls_in_block_on_are_five_branches(capture, variant):
+    trace = capture("main-join-all", *variant)
+    root = root_of(trace)
+    assert (tasks(trace), root.unknown_ns) == ([], 0)
+    assert root.end_ns < trace.main.end_ns
+    if variant[0] == "stripped":
+        assert root.name == f"block_on<src/main.rs:{line_of('async fn fan_out_join_all() {')}>"
+    else:
+        assert root.name in ("workloads::fan_out_join_all", "workloads::main")
+    path = trace.path("--actor", str(trace.main.id))
+    sleep = only_sleeper(path.steps)
+    assert (sleep.actor.name, sleep.serving[0].actor.id) == ("backend-70ms", root.id)
+    beside = {branch.name for branch in path.branches if branch.slack_ns}
+    assert beside >= BACKENDS - {"backend-70ms"}
 
 
 @pytest.mark.parametrize("scenario", ["join", "join-all", "unordered"])
@@ -211,6 +242,16 @@ def test_a_channel_leads_to_the_sender(capture, variant):
     ]
 
 
+def test_a_full_channel_is_no_lock_and_leads_to_the_receiver(capture, variant):
+    trace = capture("full-channel", *variant)
+    sender, receiver = tasks(trace)
+    (wait,) = waits(trace, sender, "condition")
+    assert (wait.waker_id, waits(trace, sender, "lock")) == (receiver.id, [])
+    step = longest(trace.path("--actor", str(sender.id)).steps)
+    assert (step.actor.id, step.via[0].resource) == (receiver.id, wait.resource)
+    assert wait.resource.startswith("channel ")
+
+
 def test_blocking_jobs_queue_for_a_thread(capture, variant):
     trace = capture("blocking", *variant)
     root, first, second = tasks(trace)
@@ -252,7 +293,7 @@ def test_debug_information_gives_the_async_stack(capture):
 def test_labels_of_stripped_tasks_are_stable_behind_a_wrapper(folder):
     command = [program("stripped"), "channel", "multi"]
     trace = record(folder / "wrapped.db", *in_sequence(command, command))
-    first, second, third, fourth = all_tasks(trace)
+    first, second, third, fourth = (t for t in all_tasks(trace) if "block_on" not in t.name)
     assert first.pid != third.pid
     assert (first.name, second.name) == (third.name, fourth.name)
     assert first.name != second.name

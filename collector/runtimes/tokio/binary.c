@@ -162,6 +162,9 @@ struct binary *binary_new(struct module *module)
             g_array_append_val(binary->regions, region);
     }
     relocate(binary, module->elf);
+    GElf_Shdr constants = section_named(module->elf, ".rodata");
+    binary->constants = constants.sh_addr;
+    binary->constants_size = constants.sh_size;
     if (!find_function_table(binary, module->elf))
         g_clear_pointer(&binary, binary_free);
     return binary;
@@ -327,4 +330,25 @@ void binary_find_references(const struct binary *binary, GHashTable *targets,
                 found(function, value, data);
         }
     }
+}
+
+GArray *binary_callers(const struct binary *binary, uint64_t function)
+{
+    enum { CALL = 0xe8, JUMP = 0xe9, LENGTH = 5 };
+    GArray *callers = g_array_new(false, false, sizeof(uint64_t));
+    for (size_t i = 0; i < binary->regions->len; i++) {
+        const struct region *region = &g_array_index(binary->regions, struct region, i);
+        for (uint64_t at = 0; region->executable && at + LENGTH <= region->size; at++) {
+            if (region->bytes[at] != CALL && region->bytes[at] != JUMP)
+                continue;
+            int32_t distance;
+            memcpy(&distance, region->bytes + at + 1, sizeof(distance));
+            uint64_t caller = region->start + at + LENGTH + distance == function
+                                  ? binary_function(binary, region->start + at)
+                                  : 0;
+            if (caller && caller != function)
+                g_array_append_val(callers, caller);
+        }
+    }
+    return callers;
 }

@@ -16,6 +16,7 @@ struct region {
 
 struct binary {
     GArray *regions;
+    uint64_t constants, constants_size; // .rodata
     uint64_t function_table, function_table_base, function_count;
     ZydisDecoder decoder;
 };
@@ -65,6 +66,9 @@ uint32_t binary_writes(const struct binary *binary, const struct instruction *in
 // holds it and the target's value in that table. Only decoding the function can confirm it.
 void binary_find_references(const struct binary *binary, GHashTable *targets,
                             void (*found)(uint64_t function, void *value, void *data), void *data);
+
+// The functions that call or jump to this one directly. uint64_t elements.
+GArray *binary_callers(const struct binary *binary, uint64_t function);
 
 static inline const struct instruction *instruction_at(const GArray *code, size_t index)
 {

@@ -1,56 +1,16 @@
 #include "collector/runtimes/tokio/events.h"
 
-#include "store/id_map.h"
-
-enum phase { PHASE_NEW, PHASE_READY, PHASE_RUNNING, PHASE_WAITING, PHASE_DONE };
-
-// One for each address that has held a task. It outlives the task, whose result is read later.
-struct task {
-    struct task_type *type;
-    uint64_t key; // unlike the address, never reused
-    uint32_t actor;
-    enum phase phase;
-    bool awaited;      // its JoinHandle was waiting when it finished
-    bool woken;        // while running
-    uint32_t thread;   // the last to poll it
-    int64_t suspended; // when
-    int64_t due;       // of a timer that is about to wake it
-};
-
-struct thread {
-    bool is_worker;
-    // A task that has finished stays until it has woken whoever waits for it.
-    struct task *finishing;
-    struct moment finished;
-    uint64_t semaphore; // the last to give permits to a waiter
-    // The timers that are about to fire and whose waker is not a task's own.
-    unsigned other_timers;
-    int64_t other_due;
-    bool firing;
-};
-
-struct events {
-    struct tasks *tasks;
-    GHashTable *by_address, *threads;
-    uint64_t last_key;
-};
-
-// One record, with everything that it is read against.
-struct hit {
-    struct events *events;
-    struct tasks *tasks;
-    const struct mapped_program *mapped;
-    struct thread *thread;
-    struct moment at;
-    const struct tokio_record *record;
-    size_t size;
-    struct task_type *type;
-};
+#include "collector/runtimes/tokio/hits.h"
 
 struct events *events_new(struct tasks *tasks)
 {
     struct events *events = g_new(struct events, 1);
-    *events = (struct events){tasks, id_map_new(g_free), id_map_new(g_free), 0};
+    *events = (struct events){.tasks = tasks,
+                              .by_address = id_map_new(g_free),
+                              .threads = id_map_new(g_free),
+                              .roots = id_map_new(g_free),
+                              .root_wakers = id_map_new(NULL),
+                              .timers = id_map_new(g_free)};
     return events;
 }
 
@@ -58,12 +18,15 @@ void events_free(struct events *events)
 {
     if (!events)
         return;
-    g_hash_table_unref(events->by_address);
-    g_hash_table_unref(events->threads);
+    roots_abandon(events);
+    GHashTable *maps[] = {events->by_address, events->threads, events->roots, events->root_wakers,
+                          events->timers};
+    for (size_t i = 0; i < G_N_ELEMENTS(maps); i++)
+        g_hash_table_unref(maps[i]);
     g_free(events);
 }
 
-static void *entry(GHashTable *map, uint64_t key, size_t size)
+void *entry_in(GHashTable *map, uint64_t key, size_t size)
 {
     void *value = id_map_get(map, key);
     if (!value) {
@@ -107,7 +70,7 @@ static struct task *live_task(const struct hit *hit)
 
 static struct task *new_task(const struct hit *hit, enum phase phase)
 {
-    struct task *task = entry(hit->events->by_address, hit->record->address, sizeof(*task));
+    struct task *task = entry_in(hit->events->by_address, hit->record->address, sizeof(*task));
     finish_now(hit, task);
     task_end(hit->tasks, hit->at, task->key); // if its end was lost
     *task = (struct task){.type = hit->type, .key = ++hit->events->last_key, .phase = phase};
@@ -124,19 +87,34 @@ static void on_spawn(const struct hit *hit)
         new_task(hit, PHASE_NEW);
 }
 
+void begin_poll(const struct hit *hit, struct task *task)
+{
+    task->phase = PHASE_RUNNING;
+    task->thread = hit->at.thread;
+    task->woken = false;
+    task->due = 0;
+    hit->thread->polled = task;
+    task_run(hit->tasks, hit->at, task->actor);
+}
+
+void end_poll(const struct hit *hit, struct task *task, bool stays_ready, uint32_t stack)
+{
+    task->phase = stays_ready || task->woken ? PHASE_READY : PHASE_WAITING;
+    task->suspended = hit->thread->busy_until = hit->at.ts;
+    task_suspend(hit->tasks, hit->at, task->actor,
+                 (struct awaited){.cause = stays_ready ? CAUSE_QUEUE : CAUSE_NONE}, stack);
+}
+
 static void on_start(const struct hit *hit)
 {
+    suspend_root(hit);
     struct task *task = live_task(hit) ?: new_task(hit, PHASE_READY);
     // The probe comes after the swap, so another worker can be quicker than the last one's probe.
     if (task->phase == PHASE_RUNNING) {
         struct moment before = {.ts = hit->at.ts - 1, .thread = task->thread};
         task_suspend(hit->tasks, before, task->actor, (struct awaited){0}, 0);
     }
-    task->phase = PHASE_RUNNING;
-    task->thread = hit->at.thread;
-    task->woken = false;
-    task->due = 0;
-    task_run(hit->tasks, hit->at, task->actor);
+    begin_poll(hit, task);
 }
 
 static void on_stop(const struct hit *hit)
@@ -150,10 +128,7 @@ static void on_stop(const struct hit *hit)
     uint32_t stack = copied && hit->mapped->stacks ? async_stack(hit->mapped->stacks, hit->tasks,
                                                                  poll_function(hit), copy, copied)
                                                    : 0;
-    task->phase = stays_ready || task->woken ? PHASE_READY : PHASE_WAITING;
-    task->suspended = hit->at.ts;
-    task_suspend(hit->tasks, hit->at, task->actor,
-                 (struct awaited){.cause = stays_ready ? CAUSE_QUEUE : CAUSE_NONE}, stack);
+    end_poll(hit, task, stays_ready, stack);
 }
 
 static void on_end(const struct hit *hit)
@@ -166,16 +141,22 @@ static void on_end(const struct hit *hit)
     task->thread = hit->at.thread;
     hit->thread->finishing = task;
     hit->thread->finished = hit->at;
+    hit->thread->busy_until = hit->at.ts;
     task->awaited = (hit->record->state & AWAITED) == AWAITED;
     if (!task->awaited)
         let_finish(hit->tasks, hit->thread);
+}
+
+static struct task *woken_task(const struct hit *hit)
+{
+    return hit->type ? live_task(hit) : root_with_waker(hit);
 }
 
 // Only the first wakeup of a wait counts.
 static void wake(const struct hit *hit, struct moment at, enum context context,
                  struct awaited awaited, int64_t due)
 {
-    struct task *task = live_task(hit);
+    struct task *task = woken_task(hit);
     if (!task || !(task->phase == PHASE_WAITING || (task->phase == PHASE_RUNNING && !task->woken)))
         return;
     task_wake(hit->tasks, at, task->actor, context, awaited, due);
@@ -198,36 +179,46 @@ static void on_transition(const struct hit *hit)
         wake(hit, hit->at, CONTEXT_THREAD, (struct awaited){0}, 0);
 }
 
-static void wake_by_timer(const struct hit *hit, const struct task *task)
+static void wake_by_timer(const struct hit *hit, struct task *task)
 {
     const struct thread *thread = hit->thread;
     int64_t due = task->due ?: thread->other_timers == 1 ? thread->other_due : 0;
-    wake(hit, hit->at, CONTEXT_TIMER, (struct awaited){.cause = CAUSE_TIMER},
-         due > task->suspended ? due : 0);
+    bool was_waiting = task->phase == PHASE_WAITING;
+    due = due > task->suspended ? due : 0;
+    wake(hit, hit->at, CONTEXT_TIMER, (struct awaited){.cause = CAUSE_TIMER}, due);
+    // A root has a thread of its own, but only a worker can fire its timers. If this one was too
+    // busy for that, a moment's turn here shows whom the root was behind.
+    if (!task->type && was_waiting && thread->is_worker && due && due < thread->busy_until) {
+        task_run(hit->tasks, hit->at, task->actor);
+        task_suspend(hit->tasks, hit->at, task->actor, (struct awaited){.cause = CAUSE_QUEUE}, 0);
+    }
 }
 
 static void wake_by_semaphore(const struct hit *hit)
 {
     uint64_t semaphore = hit->thread->semaphore;
+    bool for_room = hit->thread->grants_room;
+    struct awaited awaited = {for_room ? CAUSE_CONDITION : CAUSE_LOCK, 0, for_room};
     char name[64];
-    g_snprintf(name, sizeof(name), "%#" G_GINT64_MODIFIER "x (async)", semaphore);
-    uint32_t resource = semaphore ? tasks_resource(hit->tasks, semaphore, name) : 0;
-    wake(hit, hit->at, CONTEXT_THREAD, (struct awaited){.cause = CAUSE_LOCK, .resource = resource},
-         0);
+    g_snprintf(name, sizeof(name), "%s%#" G_GINT64_MODIFIER "x%s", for_room ? "channel " : "",
+               semaphore, for_room ? "" : " (async)");
+    // An address may be reused by the other kind, and is never odd.
+    awaited.resource = semaphore ? tasks_resource(hit->tasks, semaphore + for_room, name) : 0;
+    wake(hit, hit->at, CONTEXT_THREAD, awaited, 0);
 }
 
 static void on_wake(const struct hit *hit)
 {
     struct thread *thread = hit->thread;
     enum waker waker = program_waker(
-        hit->mapped->program, (const struct tokio_wake_record *)hit->record, hit->mapped->bias);
+        hit->mapped->program, (const struct tokio_stack_record *)hit->record, hit->mapped->bias);
     if (thread->finishing && waker == WAKER_TASK_END) {
         thread->finished = hit->at;
         thread->finished.ts++;
         wake(hit, hit->at, CONTEXT_THREAD, (struct awaited){.cause = CAUSE_JOIN}, 0);
     }
     let_finish(hit->tasks, thread);
-    const struct task *task = live_task(hit);
+    struct task *task = woken_task(hit);
     if (!task)
         return;
     bool between_polls = !tasks_polled_by(hit->tasks, hit->at.thread);
@@ -255,76 +246,42 @@ static void on_join(const struct hit *hit)
     if (!task || task->type != hit->type)
         return;
     finish_now(hit, task);
-    // The future of block_on has no waits of its own to show what held it up. The reader can also
-    // be quicker than the probe on the task's end.
+    // A block_on that began before the capture has no waits of its own to show what held it up.
+    // The reader can also be quicker than the probe on the task's end.
     bool waited = task->awaited || task->phase != PHASE_DONE;
     task_join(hit->tasks, hit->at, task->actor,
               waited && !tasks_polled_by(hit->tasks, hit->at.thread));
-}
-
-// A Sleep keeps its deadline, as seconds and nanoseconds, beside its timer. Other instants may lie
-// nearby too, but of those that have passed, the deadline is the latest.
-static int64_t deadline_near(const struct hit *hit, const __u64 *words, size_t count)
-{
-    const uint64_t second = 1000000000, now = hit->record->runtime.head.ts;
-    uint64_t latest = 0;
-    for (size_t i = 0; i + 1 < count; i++) {
-        uint64_t nanoseconds = (uint32_t)words[i + 1], instant = words[i] * second + nanoseconds;
-        if (words[i] <= now / second && nanoseconds < second && instant <= now)
-            latest = MAX(latest, instant);
-    }
-    return tasks_time(hit->tasks, latest);
-}
-
-// The task whose own waker is in the timer: a pointer to it beside the waker's vtable.
-static struct task *task_near(const struct hit *hit, const __u64 *words, size_t first, size_t count)
-{
-    for (size_t i = first; i < first + count; i++)
-        if (id_map_get(hit->mapped->program->wakers, words[i] - hit->mapped->bias))
-            return id_map_get(hit->events->by_address, words[i + 1])
-                       ?: id_map_get(hit->events->by_address, words[i - 1]);
-    return NULL;
-}
-
-static void on_timer(const struct hit *hit)
-{
-    enum { TIMER_SIZE = 8, PADDED_TIMER_SIZE = 40 }; // in words
-    const __u64 *words = ((const struct tokio_timer_record *)hit->record)->around;
-    struct thread *thread = hit->thread;
-    bool padded = hit->record->runtime.cookie & TOKIO_PADDED_TIMER;
-    struct task *task = padded ? task_near(hit, words, 1, PADDED_TIMER_SIZE)
-                               : task_near(hit, words, TOKIO_TIMER_WORDS / 2, TIMER_SIZE);
-    int64_t due = deadline_near(hit, words, padded ? TOKIO_PADDED_TIMER_WORDS : TOKIO_TIMER_WORDS);
-    if (thread->firing)
-        thread->other_timers = 0;
-    thread->firing = false;
-    if (task) {
-        task->due = task->due ?: due;
-    } else {
-        thread->other_timers++;
-        thread->other_due = due;
-    }
 }
 
 void events_add(struct events *events, const struct mapped_program *mapped, struct moment at,
                 const struct tokio_record *record, size_t size)
 {
     struct hit hit = {events, events->tasks,
-                      mapped, entry(events->threads, at.thread, sizeof(struct thread)),
+                      mapped, entry_in(events->threads, at.thread, sizeof(struct thread)),
                       at,     record,
                       size,   id_map_get(mapped->program->types, record->vtable - mapped->bias)};
     enum tokio_probe probe = TOKIO_PROBE(record->runtime.cookie);
-    if (probe != TOKIO_WAKE)
+    if (probe != TOKIO_WAKE && probe != TOKIO_WAKE_ROOT)
         let_finish(hit.tasks, hit.thread);
     if (probe == TOKIO_TIMER) {
-        on_timer(&hit);
+        on_timer_fired(&hit);
+    } else if (probe == TOKIO_SET_TIMER) {
+        on_timer_set(&hit);
+    } else if (probe == TOKIO_WAKE_ROOT) {
+        on_wake(&hit);
+    } else if (probe >= TOKIO_ENTER) {
+        on_root_probe(&hit, probe);
     } else if (probe == TOKIO_GRANT) {
         hit.thread->semaphore = record->address;
+        hit.thread->grants_room = program_grants_room(
+            mapped->program, (const struct tokio_stack_record *)record, mapped->bias);
     } else if (!hit.type) {
         return;
     } else if (task_type_is_worker(mapped->program, hit.type)) {
         if (probe == TOKIO_TRANSITION)
             hit.thread->is_worker = record->new_state & TOKIO_RUNNING;
+        if (probe == TOKIO_TRANSITION && record->new_state & TOKIO_COMPLETE)
+            on_worker_end(&hit);
     } else if (probe == TOKIO_SPAWN) {
         on_spawn(&hit);
     } else if (probe == TOKIO_TRANSITION) {

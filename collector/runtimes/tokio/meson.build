@@ -4,8 +4,11 @@ tokio_sources = files(
   'async_stacks.c',
   'binary.c',
   'events.c',
+  'landmarks.c',
   'program.c',
+  'roots.c',
   'sites.c',
   'task_types.c',
+  'timers.c',
   'wakers.c',
 )

@@ -20,15 +20,18 @@ static unsigned trait_of_file(const char *file)
         {"src/runtime/io/mod.rs", TRAIT_IO_DRIVER},
         {"src/sync/batch_semaphore.rs", TRAIT_SEMAPHORE},
         {"src/util/wake_list.rs", TRAIT_WAKE_LIST},
+        {"src/runtime/park.rs", TRAIT_THREAD_PARK},
+        {"src/sync/mpsc/", TRAIT_CHANNEL | TRAIT_ELSEWHERE},
         {"src/runtime/", 0},
         {"src/util/", 0},
         {"src/loom/", 0},
         {"src/task/coop/", 0},
+        {"/tokio-", TRAIT_ELSEWHERE},
     };
     for (size_t i = 0; strstr(file, "tokio") && i < G_N_ELEMENTS(known); i++)
         if (strstr(file, known[i].part))
             return known[i].trait;
-    return strstr(file, "library/") ? 0 : TRAIT_ELSEWHERE;
+    return strstr(file, "library/") ? 0 : TRAIT_ELSEWHERE | TRAIT_OWN_CODE;
 }
 
 static unsigned trait_of_constant(const struct binary *binary, uint64_t address)
@@ -102,6 +105,20 @@ static bool is_waker_vtable(const struct binary *binary, const uint64_t *slots)
     return false;
 }
 
+// Four functions, of which the first only counts up the word that lies before an Arc's contents.
+static bool is_arc_waker_vtable(const struct binary *binary, const uint64_t *slots)
+{
+    enum { CLONE_START = 24 };
+    const uint8_t *start = binary_bytes(binary, slots[0], CLONE_START);
+    for (int slot = 0; slot < 4; slot++)
+        if (!start || !binary_is_code(binary, slots[slot]))
+            return false;
+    // lock inc, or lock add, at a short distance from the first argument
+    const uint8_t *add = memmem(start, CLONE_START - 1, "\xf0\x48\xff\x47", 4)
+                             ?: memmem(start, CLONE_START - 1, "\xf0\x48\x83\x47", 4);
+    return add && (int8_t)add[4] < 0;
+}
+
 static void note_referrer(uint64_t function, void *traits, void *referrers)
 {
     id_map_put_number(referrers, function,
@@ -114,6 +131,7 @@ static void scan_constants(struct program *program)
     enum { SEARCHED = TRAIT_TASK_STATE | TRAIT_TIME | TRAIT_IO_DRIVER | TRAIT_SEMAPHORE };
     const struct binary *binary = program->binary;
     g_autoptr(GHashTable) targets = id_map_new(NULL);
+    program_find_texts(program);
     for (size_t i = 0; i < binary->regions->len; i++) {
         const struct region *region = &g_array_index(binary->regions, struct region, i);
         uint64_t slots[TOKIO_SLOTS];
@@ -130,11 +148,20 @@ static void scan_constants(struct program *program)
                 trait = TRAIT_TASK;
             } else if (is_waker_vtable(binary, slots)) {
                 id_map_put_number(program->wakers, address, true);
+            } else if (is_arc_waker_vtable(binary, slots)) {
+                id_map_put_number(program->arc_wakers, address, true);
+            } else if (!file && id_map_get(program->texts, slots[0])) {
+                // Older compilers reach a formatted text through a list of its pieces.
+                id_map_put_number(program->texts, address, id_map_number(program->texts, slots[0]));
             }
             if (trait)
                 id_map_put_number(targets, address, trait);
         }
     }
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, program->texts);
+    for (void *text, *trait; g_hash_table_iter_next(&each, &text, &trait);)
+        g_hash_table_insert(targets, text, trait);
     binary_find_references(binary, targets, note_referrer, program->referrers);
 }
 
@@ -168,7 +195,11 @@ struct program *program_new(struct module *module, const char **reason)
                                 .wakers = id_map_new(NULL),
                                 .referrers = id_map_new(NULL),
                                 .functions = id_map_new(free_function),
-                                .return_sites = id_map_new(g_free)};
+                                .return_sites = id_map_new(g_free),
+                                .texts = id_map_new(NULL),
+                                .arc_wakers = id_map_new(NULL),
+                                .timer_fields = id_map_new(NULL),
+                                .root_names = id_map_new(g_free)};
     scan_constants(program);
     *reason = program_find_sites(program);
     if (*reason)
@@ -180,8 +211,9 @@ void program_free(struct program *program)
 {
     if (!program)
         return;
-    GHashTable *maps[] = {program->types, program->wakers, program->referrers, program->functions,
-                          program->return_sites};
+    GHashTable *maps[] = {program->types,      program->wakers,       program->referrers,
+                          program->functions,  program->return_sites, program->texts,
+                          program->arc_wakers, program->timer_fields, program->root_names};
     for (size_t i = 0; i < G_N_ELEMENTS(maps); i++)
         g_hash_table_unref(maps[i]);
     g_array_unref(program->sites);

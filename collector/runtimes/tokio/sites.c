@@ -3,19 +3,14 @@
 // A task starts, stops and ends by a compare-and-swap of its state, wherever the compiler has put
 // that. The jump that follows has the task, both states and the outcome in registers, and the
 // kernel emulates a jump in a quarter of the time that it needs to step over anything else.
+#include "collector/runtimes/tokio/sites.h"
+
 #include "collector/runtimes/adapter.h"
-#include "collector/runtimes/tokio/program.h"
 #include "store/id_map.h"
 
 enum { STARTS = 1, STOPS = 2, ENDS = 4, ABORTS = 8 };
 
-struct search {
-    struct program *program;
-    GHashTable *taken; // addresses
-    unsigned transitions;
-};
-
-static void add_site(struct search *search, const struct instruction *at, uint32_t cookie)
+void add_site(struct search *search, const struct instruction *at, uint32_t cookie)
 {
     if (g_hash_table_add(search->taken, GSIZE_TO_POINTER(at->address)))
         g_array_append_val(search->program->sites, ((struct probe_site){at->address, cookie}));
@@ -30,9 +25,8 @@ static bool is_emulated(const struct instruction *instruction)
                      !instruction->in_memory;
 }
 
-// The first emulated instruction from `index` on that `kept` reaches unchanged, or else that one.
-static const struct instruction *cheap_site(const struct binary *binary, const GArray *code,
-                                            size_t index, uint32_t kept)
+const struct instruction *cheap_site(const struct binary *binary, const GArray *code, size_t index,
+                                     uint32_t kept)
 {
     for (size_t i = index; i < code->len; i++) {
         const struct instruction *instruction = instruction_at(code, i);
@@ -44,7 +38,7 @@ static const struct instruction *cheap_site(const struct binary *binary, const G
     return instruction_at(code, index);
 }
 
-static void probe_entry(struct search *search, uint64_t function, enum tokio_probe probe)
+void probe_entry(struct search *search, uint64_t function, enum tokio_probe probe)
 {
     const struct binary *binary = search->program->binary;
     g_autoptr(GArray) code = binary_decode(binary, function);
@@ -59,12 +53,13 @@ static bool is_swap(const GArray *code, size_t index)
            swap->rm != NO_REGISTER && index + 1 < code->len;
 }
 
-static void probe_swap(struct search *search, const GArray *code, size_t index, uint32_t probe)
+static uint64_t probe_swap(struct search *search, const GArray *code, size_t index, uint32_t probe)
 {
     const struct instruction *swap = instruction_at(code, index);
     uint32_t kept = 1U << RAX | 1U << swap->rm | 1U << swap->reg | WRITES_FLAGS;
-    add_site(search, cheap_site(search->program->binary, code, index + 1, kept),
-             TOKIO_COOKIE(probe, swap->rm, swap->reg));
+    const struct instruction *site = cheap_site(search->program->binary, code, index + 1, kept);
+    add_site(search, site, TOKIO_COOKIE(probe, swap->rm, swap->reg));
+    return site->address;
 }
 
 struct retry_loop {
@@ -205,9 +200,16 @@ static void probe_grant(struct search *search, const GArray *code, size_t swap)
                  TOKIO_COOKIE(TOKIO_GRANT, self, 0));
 }
 
-static void search_function(struct search *search, uint64_t function, unsigned traits)
+static void probe_firing(struct search *search, const GArray *code, size_t swap)
 {
     enum { CACHE_LINES = 128 };
+    int64_t field = instruction_at(code, swap)->displacement;
+    uint32_t probe = TOKIO_TIMER | (field >= CACHE_LINES ? TOKIO_PADDED_TIMER : 0);
+    id_map_put_number(search->program->timer_fields, probe_swap(search, code, swap, probe), field);
+}
+
+static void search_function(struct search *search, uint64_t function, unsigned traits)
+{
     struct program *program = search->program;
     unsigned all_traits =
         traits & (TRAIT_TIME | TRAIT_SEMAPHORE) ? program_function(program, function)->traits : 0;
@@ -231,8 +233,7 @@ static void search_function(struct search *search, uint64_t function, unsigned t
         else if (grants)
             probe_grant(search, code, i);
         else if (fires)
-            probe_swap(search, code, i,
-                       TOKIO_TIMER | (at->displacement >= CACHE_LINES ? TOKIO_PADDED_TIMER : 0));
+            probe_firing(search, code, i);
     }
 }
 
@@ -240,7 +241,8 @@ static void search_function(struct search *search, uint64_t function, unsigned t
 // then be seen to end, so polls come late, and spawns last.
 static int attach_rank(const struct probe_site *site)
 {
-    return TOKIO_PROBE(site->cookie) == TOKIO_SPAWN ? 2 : site->cookie & TOKIO_STARTS_POLL ? 1 : 0;
+    enum tokio_probe probe = TOKIO_PROBE(site->cookie);
+    return probe == TOKIO_SPAWN || probe == TOKIO_ENTER ? 2 : !!(site->cookie & TOKIO_STARTS_POLL);
 }
 
 static int by_attach_rank(const void *left, const void *right)
@@ -250,7 +252,7 @@ static int by_attach_rank(const void *left, const void *right)
 
 const char *program_find_sites(struct program *program)
 {
-    enum { WAKE_BY_VALUE = 8, WAKE_BY_REFERENCE = 16, NEEDED = STARTS | STOPS | ENDS };
+    enum { NEEDED = STARTS | STOPS | ENDS };
     if (!g_hash_table_size(program->types) || !g_hash_table_size(program->wakers))
         return "its version of Tokio is unknown, or it is not an optimised build";
     g_autoptr(GHashTable) taken = id_map_new(NULL);
@@ -267,6 +269,7 @@ const char *program_find_sites(struct program *program)
     g_hash_table_iter_init(&each, program->referrers);
     while (g_hash_table_iter_next(&each, &key, &value))
         search_function(&search, GPOINTER_TO_SIZE(key), GPOINTER_TO_SIZE(value));
+    probe_landmarks(&search);
     g_array_sort(program->sites, by_attach_rank);
     return (search.transitions & NEEDED) == NEEDED ? NULL
                                                    : "its tasks change state in an unknown way";

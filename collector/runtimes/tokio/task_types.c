@@ -214,19 +214,24 @@ static enum visit find_own_code(struct program *program, uint64_t function)
     return traits & ~TRAIT_TASK & ~TRAIT_TASK_STATE ? VISIT_SKIP : VISIT_ENTER;
 }
 
-// Where the task's async function is written, or NULL.
-static char *place_of(struct program *program, const struct task_type *type)
+// Where the async function that is polled from the instruction `start` on is written, or NULL.
+static char *place_from(struct program *program, uint64_t start)
 {
-    uint64_t body =
-        search_calls(program, program_slot(program, type, TOKIO_SLOT_POLL), 40, find_own_code);
-    g_autoptr(GArray) code = binary_decode(program->binary, body);
+    g_autoptr(GArray) code =
+        binary_decode(program->binary, binary_function(program->binary, start));
     char *place = NULL;
-    for (size_t i = 0; i + 1 < code->len && !place; i++) {
+    for (size_t i = instruction_index(code, start); i + 1 < code->len && !place; i++) {
         const struct instruction *at = instruction_at(code, i);
         if (at->mnemonic == ZYDIS_MNEMONIC_LEA && at->target)
             place = place_in_switch(program->binary, code, at->target);
     }
     return place;
+}
+
+static char *place_of(struct program *program, const struct task_type *type)
+{
+    return place_from(program, search_calls(program, program_slot(program, type, TOKIO_SLOT_POLL),
+                                            40, find_own_code));
 }
 
 static char *label_of(struct program *program, const struct task_type *type)
@@ -249,4 +254,74 @@ const char *task_type_name(struct program *program, struct task_type *type)
     else
         type->name = label_of(program, type);
     return type->name;
+}
+
+static bool is_library_name(const char *name)
+{
+    static const char *const crates[] = {
+        "tokio::", "core::", "std::", "alloc::", "futures_util::", "tracing::"};
+    name += strspn(name, "<&");
+    for (size_t i = 0; i < G_N_ELEMENTS(crates); i++)
+        if (g_str_has_prefix(name, crates[i]))
+            return true;
+    return !*name;
+}
+
+// The one function of the program's own that leads to this one through library code, or NULL.
+static char *only_caller(struct program *program, uint64_t function)
+{
+    enum { MOST_FUNCTIONS = 12 };
+    g_autoptr(GHashTable) seen = id_map_new(NULL);
+    g_autoptr(GArray) queue = g_array_new(false, false, sizeof(uint64_t));
+    g_autofree char *found = NULL;
+    g_array_append_val(queue, function);
+    for (size_t i = 0; i < queue->len; i++) {
+        function = g_array_index(queue, uint64_t, i);
+        if (!g_hash_table_add(seen, GSIZE_TO_POINTER(function)))
+            continue;
+        g_autofree char *name = function_name(program, function);
+        if (g_hash_table_size(seen) > MOST_FUNCTIONS || (found && !is_library_name(name)))
+            return NULL;
+        if (is_library_name(name)) {
+            g_autoptr(GArray) callers = binary_callers(program->binary, function);
+            g_array_append_vals(queue, callers->data, callers->len);
+        } else {
+            found = name_from_future(name);
+        }
+    }
+    return g_steal_pointer(&found);
+}
+
+// The function that the code from `start` on calls before it does anything else, or 0.
+static uint64_t first_callee(const struct binary *binary, uint64_t start)
+{
+    g_autoptr(GArray) code = binary_decode(binary, binary_function(binary, start));
+    for (size_t i = instruction_index(code, start); i < code->len; i++)
+        if (instruction_branches(instruction_at(code, i)))
+            return binary_callee(binary, instruction_at(code, i));
+    return 0;
+}
+
+// A future that is inlined has no symbol. The function that calls block_on is then the best name,
+// and with #[tokio::main] it is the same one.
+static char *name_root(struct program *program, uint64_t site)
+{
+    uint64_t body = first_callee(program->binary, site);
+    if (module_has_symbol_table(program->module)) {
+        g_autofree char *name = function_name(program, body);
+        char *best = !is_library_name(name) && strstr(name, "{closure")
+                         ? name_from_future(name)
+                         : only_caller(program, binary_function(program->binary, site));
+        if (best)
+            return best;
+    }
+    g_autofree char *place = place_from(program, body ?: site);
+    return place ? g_strdup_printf("block_on<%s>", place) : g_strdup("block_on");
+}
+
+const char *root_name(struct program *program, uint64_t site)
+{
+    if (!id_map_get(program->root_names, site))
+        id_map_put(program->root_names, site, name_root(program, site));
+    return id_map_get(program->root_names, site);
 }

@@ -11,6 +11,7 @@ struct return_site {
     bool elsewhere;  // it is not the runtime's
     bool from_frame; // the caller's frame starts `offset` above rbp, rather than rsp
     uint64_t offset; // 0 if unknown
+    bool examined, receives; // it takes an item out of a channel; found out on demand
 };
 
 static bool calls(struct program *program, const struct function *function, unsigned trait)
@@ -93,25 +94,98 @@ static const struct return_site *site_at(struct program *program, uint64_t addre
     return site;
 }
 
-enum waker program_waker(struct program *program, const struct tokio_wake_record *wake,
+struct unwinding {
+    const struct tokio_stack_record *record;
+    uint64_t bias, sp, fp;
+    uint64_t address; // within the instruction that this frame is at
+    const struct return_site *site;
+};
+
+static struct unwinding innermost(struct program *program, const struct tokio_stack_record *record,
+                                  uint64_t bias)
+{
+    uint64_t address = record->probe.pc - bias;
+    return (struct unwinding){record,     bias,    record->sp,
+                              record->fp, address, site_at(program, address)};
+}
+
+static bool to_caller(struct program *program, struct unwinding *frame)
+{
+    const struct tokio_stack_record *record = frame->record;
+    const struct return_site *site = frame->site;
+    if (!site || !site->offset)
+        return false;
+    uint64_t caller_sp = (site->from_frame ? frame->fp : frame->sp) + site->offset;
+    uint64_t words = (caller_sp - record->sp) / 8;
+    if (caller_sp <= frame->sp || words < (site->from_frame ? 2U : 1U) ||
+        words > (record->probe.runtime.size - sizeof(*record)) / 8)
+        return false;
+    frame->fp = site->from_frame ? record->stack[words - 2] : frame->fp;
+    frame->sp = caller_sp;
+    frame->address = record->stack[words - 1] - frame->bias - 1;
+    frame->site = site_at(program, frame->address);
+    return frame->site;
+}
+
+enum waker program_waker(struct program *program, const struct tokio_stack_record *wake,
                          uint64_t bias)
 {
-    uint64_t sp = wake->sp, fp = wake->fp;
     bool passed_other_code = false;
-    const struct return_site *site = site_at(program, wake->pc - bias);
-    while (site && site->offset) {
-        uint64_t caller_sp = (site->from_frame ? fp : sp) + site->offset;
-        uint64_t words = (caller_sp - wake->sp) / 8;
-        if (caller_sp <= sp || words < (site->from_frame ? 2U : 1U) || words > TOKIO_STACK_WORDS)
-            break;
-        fp = site->from_frame ? wake->stack[words - 2] : fp;
-        sp = caller_sp;
-        uint64_t call = wake->stack[words - 1] - bias - 1;
-        site = site_at(program, call);
+    for (struct unwinding frame = innermost(program, wake, bias); to_caller(program, &frame);) {
+        const struct return_site *site = frame.site;
         // A scheduler also runs the future of block_on, whose wakeups are its own.
-        if (site && site->telling)
+        if (site->telling)
             return site->waker == WAKER_SCHEDULER && passed_other_code ? WAKER_OTHER : site->waker;
-        passed_other_code |= site && site->elsewhere;
+        passed_other_code |= site->elsewhere;
     }
     return WAKER_OTHER;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by `depth`
+static bool uses_semaphore(struct program *program, uint64_t address, int depth)
+{
+    const struct function *function = program_function(program, address);
+    bool found = function->traits & TRAIT_SEMAPHORE;
+    for (size_t i = 0; depth && !found && i < function->callees->len; i++)
+        found = uses_semaphore(program, g_array_index(function->callees, uint64_t, i), depth - 1);
+    return found;
+}
+
+// A channel's recv may be inlined. It gives back room just after it takes an item from its list.
+static bool follows_receiving(struct program *program, uint64_t address)
+{
+    enum { MOST_CALLS = 3 };
+    const struct binary *binary = program->binary;
+    g_autoptr(GArray) code = binary_decode(binary, binary_function(binary, address));
+    int calls = 0;
+    for (size_t i = code->len; i-- && calls < MOST_CALLS;) {
+        const struct instruction *at = instruction_at(code, i);
+        if (at->address > address || at->mnemonic != ZYDIS_MNEMONIC_CALL)
+            continue;
+        calls++;
+        uint64_t callee = binary_callee(binary, at);
+        unsigned traits = program_function(program, callee)->traits;
+        if (traits & TRAIT_CHANNEL && !(traits & TRAIT_OWN_CODE) &&
+            !uses_semaphore(program, callee, 2))
+            return true;
+    }
+    return false;
+}
+
+bool program_grants_room(struct program *program, const struct tokio_stack_record *grant,
+                         uint64_t bias)
+{
+    for (struct unwinding frame = innermost(program, grant, bias); to_caller(program, &frame);) {
+        struct return_site *site = id_map_get(program->return_sites, frame.address);
+        if (!site->examined) {
+            uint64_t function = binary_function(program->binary, frame.address);
+            unsigned traits = program_function(program, function)->traits;
+            site->receives = (traits & (TRAIT_CHANNEL | TRAIT_OWN_CODE)) == TRAIT_CHANNEL ||
+                             follows_receiving(program, frame.address);
+        }
+        site->examined = true;
+        if (site->receives || site->elsewhere)
+            return site->receives;
+    }
+    return false;
 }
