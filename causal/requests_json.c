@@ -2,7 +2,12 @@
 
 #include <inttypes.h>
 
-enum { MOST_GROUPS = 1000, SLOWEST_LISTED = 5 };
+#include "causal/request_profile.h"
+#include "causal/units.h"
+
+enum { MOST_GROUPS = 1000, SLOWEST_LISTED = 5, MOST_PARTS = 12 };
+enum { PROFILED_GROUPS = 8, WALKED_PER_BAND = 200 };
+enum { GROUPS_IN_REPORT = 3, FEWEST_IN_REPORT = 5, WALKED_FOR_REPORT = 40 };
 
 cJSON *json_request(struct analysis *analysis, const struct request *request)
 {
@@ -49,6 +54,40 @@ static cJSON *notes_json(const struct request_group *group)
     return notes;
 }
 
+static cJSON *profile_json(const struct profile *profile)
+{
+    if (!profile->walked)
+        return cJSON_CreateNull();
+    cJSON *object = cJSON_CreateObject();
+    json_int(object, "count", profile->count);
+    json_int(object, "walked", profile->walked);
+    json_int(object, "mean_ns", profile->mean);
+    json_int(object, "unknown_ns", profile->unknown);
+    cJSON *parts = cJSON_AddArrayToObject(object, "parts");
+    for (size_t i = 0; i < MIN(profile->parts->len, MOST_PARTS); i++) {
+        const struct profile_part *part = profile->parts->pdata[i];
+        cJSON *entry = json_append_object(parts);
+        json_take_text(entry, "key", g_strdup_printf("%" PRIx64, part->key));
+        json_int(entry, "mean_ns", part->mean);
+        json_text(entry, "state", part->state);
+        json_text(entry, "cause", part->cause ? cause_word(part->cause) : NULL);
+        json_text(entry, "via", part->via ? cause_word(part->via) : NULL);
+        json_text(entry, "text", part->text);
+    }
+    return object;
+}
+
+static void add_profiles(cJSON *object, struct analysis *analysis,
+                         const struct request_group *group, bool walk)
+{
+    g_autoptr(group_profiles_t) profiles =
+        group_profiles_new(analysis, group, walk ? WALKED_PER_BAND : 0);
+    cJSON_AddItemToObject(object, "all", profile_json(&profiles->all));
+    cJSON_AddItemToObject(object, "typical", profile_json(&profiles->typical));
+    cJSON_AddItemToObject(object, "slow", profile_json(&profiles->slow));
+    json_take_text(object, "contrast", contrast_sentence(profiles));
+}
+
 static cJSON *group_json(struct analysis *analysis, const struct request_group *group)
 {
     cJSON *object = cJSON_CreateObject();
@@ -87,7 +126,64 @@ char *requests_document(struct analysis *analysis, const char *task, const char 
     json_int(document, "group_count",
              task || group ? 1 : db_int(analysis->db, 0, "SELECT count(*) FROM request_groups"));
     cJSON *array = cJSON_AddArrayToObject(document, "groups");
-    for (size_t i = 0; i < groups->len; i++)
-        cJSON_AddItemToArray(array, group_json(analysis, groups->pdata[i]));
+    for (size_t i = 0; i < groups->len; i++) {
+        cJSON *object = group_json(analysis, groups->pdata[i]);
+        add_profiles(object, analysis, groups->pdata[i], i < PROFILED_GROUPS);
+        cJSON_AddItemToArray(array, object);
+    }
     return json_finish(document);
+}
+
+static void add_group_line(cJSON *lines, struct analysis *analysis,
+                           const struct request_group *group)
+{
+    g_autoptr(group_profiles_t) profiles = group_profiles_new(analysis, group, WALKED_FOR_REPORT);
+    g_autofree char *contrast = contrast_sentence(profiles);
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%s: %" PRId64 " %s; p50 %s, p99 %s, max %s.", group->name, group->count,
+                    group->overlapped > group->count / 100 ? "turns, some of several requests"
+                    : group->count == 1                    ? "request"
+                                                           : "requests",
+                    DURATION(group->p50), DURATION(group->p99), DURATION(group->max));
+    if (contrast)
+        g_string_append_printf(text, " %s", contrast);
+    cJSON *line = json_append_object(lines);
+    json_int(line, "group", group->id);
+    json_take_text(line, "text", g_string_free(text, false));
+}
+
+static void add_slowest_between(cJSON *lines, struct analysis *analysis, int64_t from, int64_t to)
+{
+    struct request request;
+    int64_t id = db_int(analysis->db, 0,
+                        "SELECT id, max(dur_ns) FROM _requests"
+                        " WHERE start_ns < ? AND start_ns + dur_ns > ?",
+                        DB_INT(to), DB_INT(from));
+    if (!request_with_id(analysis->db, id, &request))
+        return;
+    g_autofree char *label = request_label(analysis, request.id);
+    json_take_text(json_append_object(lines), "text",
+                   g_strdup_printf("The slowest in this interval is %s, at %s; see --request %u.",
+                                   label, DURATION(request.duration), request.id));
+}
+
+cJSON *requests_in_report(struct analysis *analysis, struct subject subject)
+{
+    cJSON *lines = cJSON_CreateArray();
+    struct request own = {0};
+    request_with_id(analysis->db, subject.request, &own);
+    bool is_default = subject_is_default(analysis, subject);
+    g_autoptr(GPtrArray) groups = request_groups(analysis, is_default || own.id ? MOST_GROUPS : 0);
+    for (size_t i = 0; i < groups->len; i++) {
+        const struct request_group *group = groups->pdata[i];
+        bool is_large = is_default && i < GROUPS_IN_REPORT && group->count >= FEWEST_IN_REPORT;
+        if (is_large || (group->id == own.group && group->count))
+            add_group_line(lines, analysis, group);
+    }
+    if (lines->child)
+        json_text(json_append_object(lines), "text",
+                  "`whywait requests` lists them; --request ID, slowest, p99 or p50 explains one.");
+    else if (!is_default && !own.id)
+        add_slowest_between(lines, analysis, subject.from, subject.to);
+    return lines;
 }

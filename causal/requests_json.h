@@ -10,3 +10,6 @@ char *requests_document(struct analysis *analysis, const char *task, const char 
                         GError **error);
 
 cJSON *json_request(struct analysis *analysis, const struct request *request);
+
+// For the report on `subject`: objects with a `text`, about its own group or the largest ones.
+cJSON *requests_in_report(struct analysis *analysis, struct subject subject);

@@ -3,7 +3,7 @@
 #include "store/requests.h"
 
 // The path is probed at this many instants, and a shorter stretch than that finds is not named.
-enum { PROBES = 20, MOST_READS_BACK = 16 };
+enum { PROBES = 20, MOST_READS = 16 };
 
 static bool is_under_contention(const struct path *path, const struct step *step)
 {
@@ -15,23 +15,30 @@ static bool last_request_read(struct db *db, uint32_t actor, int64_t ts, struct 
 {
     sqlite3_stmt *row = messages_before(db, actor, ts);
     bool found = false;
-    for (int i = 0; !found && i < MOST_READS_BACK && message_next(db, row, read); i++)
+    for (int i = 0; !found && i < MOST_READS && message_next(db, row, read); i++)
         found = read->flags & MESSAGE_REQUEST;
     sqlite3_reset(row);
     return found;
 }
 
-// From the read of the request that the actor read last, until it answers that or reads another.
-static bool stretch_at(struct db *db, uint32_t actor, int64_t ts, struct request *request,
-                       int64_t *end)
+static int64_t next_request_read(struct db *db, uint32_t actor, int64_t ts)
 {
-    struct message read;
-    if (!last_request_read(db, actor, ts, &read) || !request_first_read_at(db, read.read, request))
-        return false;
-    *end = db_int(db, INT64_MAX,
+    return db_int(db, INT64_MAX,
                   "SELECT read_ns FROM (SELECT read_ns, flags FROM _messages WHERE actor_id = ?"
                   " AND read_ns >= ? ORDER BY read_ns LIMIT ?) WHERE flags & ?",
-                  DB_INT(actor), DB_INT(ts), DB_INT(MOST_READS_BACK), DB_INT(MESSAGE_REQUEST));
+                  DB_INT(actor), DB_INT(ts), DB_INT(MOST_READS), DB_INT(MESSAGE_REQUEST));
+}
+
+// From the read of the request that the actor read last, until it answers that or reads another.
+static bool stretch_at(struct db *db, uint32_t actor, int64_t ts, int64_t shortest,
+                       struct request *request, int64_t *end)
+{
+    struct message read;
+    if (!last_request_read(db, actor, ts, &read))
+        return false;
+    *end = next_request_read(db, actor, ts);
+    if (*end < read.read.ts + shortest || !request_first_read_at(db, read.read, request))
+        return false;
     if (request->duration >= 0)
         *end = MIN(*end, request->start + request->duration);
     return ts < *end;
@@ -46,8 +53,8 @@ static void name_stretch(struct db *db, struct path *path, size_t probed)
 {
     const struct step probe = *path_step(path, probed);
     struct request request;
-    int64_t end;
-    if (!stretch_at(db, probe.actor, middle_of(&probe), &request, &end) ||
+    int64_t end, shortest = (path->subject.to - path->subject.from) / PROBES;
+    if (!stretch_at(db, probe.actor, middle_of(&probe), shortest, &request, &end) ||
         request.id == path->subject.request)
         return;
     size_t first = probed, last = probed;
@@ -55,8 +62,7 @@ static void name_stretch(struct db *db, struct path *path, size_t probed)
         first--;
     while (last + 1 < path->steps->len && middle_of(path_step(path, last + 1)) < end)
         last++;
-    if (path_step(path, last)->end - path_step(path, first)->start <
-        (path->subject.to - path->subject.from) / PROBES)
+    if (path_step(path, last)->end - path_step(path, first)->start < shortest)
         return;
     struct via via = {.outer = probe.via,
                       .resource = request.channel,

@@ -5,6 +5,7 @@
 #include "causal/requests.h"
 #include "causal/sentences.h"
 #include "causal/units.h"
+#include "causal/wall_clock.h"
 #include "store/trace.h"
 
 static struct subject life_of_actor(struct analysis *analysis, uint32_t id)
@@ -20,7 +21,8 @@ static uint32_t launched_actor(struct analysis *analysis)
     return trace_int(analysis->db, "launched_actor_id", 0);
 }
 
-static struct subject default_subject(struct analysis *analysis)
+// What an interval is cut from.
+static struct subject whole_subject(struct analysis *analysis)
 {
     uint32_t launched = launched_actor(analysis);
     if (!launched) {
@@ -41,6 +43,40 @@ static struct subject default_subject(struct analysis *analysis)
     struct subject subject = life_of_actor(analysis, last);
     subject.start = subject.from = MIN(life_of_actor(analysis, launched).start, subject.end);
     return subject;
+}
+
+// An attached server's slowest request, unless some thread was busy or stuck for most of the
+// capture, and for much longer than requests explain.
+static struct subject default_subject(struct analysis *analysis)
+{
+    struct db *db = analysis->db;
+    struct subject whole = whole_subject(analysis);
+    struct request slowest;
+    if (launched_actor(analysis) || !slowest_request(analysis, &slowest))
+        return whole;
+    struct subject request = subject_of_request(analysis, &slowest);
+    int64_t busy =
+        db_int(db, 0, "SELECT running_ns + ready_ns + held_up_ns FROM _lives WHERE actor_id = ?",
+               DB_INT(whole.actor));
+    int64_t serving = db_int(db, 0, "SELECT total(total_ns) FROM request_groups");
+    bool says_more = busy > trace_int(db, "duration_ns", 0) / 2 &&
+                     busy / 10 > MAX(serving, request.end - request.start);
+    return says_more ? whole : request;
+}
+
+static bool parse_interval(struct analysis *analysis, struct subject_choice choice, int64_t *from,
+                           int64_t *to, GError **error)
+{
+    struct capture_clock clock = capture_clock_of(analysis->db);
+    struct instant first = {0}, last = {INT64_MAX, 0};
+    if ((choice.from && !parse_instant(choice.from, &clock, &first, error)) ||
+        (choice.to && !parse_instant(choice.to, &clock, &last, error)))
+        return false;
+    // One time from a log, given twice, is all that it could stand for.
+    *from = first.ns;
+    *to = last.ns + (last.ns == first.ns ? last.resolution : 0);
+    return *from < *to || (!choice.from && last.resolution) ||
+           fail_usage(error, "the interval must start before it ends");
 }
 
 static bool find_actor(struct analysis *analysis, const char *text, uint32_t *id, GError **error)
@@ -68,13 +104,10 @@ static bool find_actor(struct analysis *analysis, const char *text, uint32_t *id
 bool subject_choose(struct analysis *analysis, struct subject_choice choice,
                     struct subject *subject, GError **error)
 {
-    int64_t from = 0, to = INT64_MAX;
+    int64_t from, to;
     uint32_t actor = 0;
-    if ((choice.from && !parse_duration(choice.from, 1, &from, error)) ||
-        (choice.to && !parse_duration(choice.to, 1, &to, error)))
+    if (!parse_interval(analysis, choice, &from, &to, error))
         return false;
-    if (from >= to)
-        return fail_usage(error, "the interval must start before it ends");
     if (choice.actor && choice.request)
         return fail_usage(error, "choose an actor or a request, not both");
     struct request request;
@@ -82,9 +115,10 @@ bool subject_choose(struct analysis *analysis, struct subject_choice choice,
         return false;
     if (choice.actor && !find_actor(analysis, choice.actor, &actor, error))
         return false;
-    *subject = choice.request ? subject_of_request(analysis, &request)
-               : actor        ? life_of_actor(analysis, actor)
-                              : default_subject(analysis);
+    *subject = choice.request             ? subject_of_request(analysis, &request)
+               : actor                    ? life_of_actor(analysis, actor)
+               : choice.from || choice.to ? whole_subject(analysis)
+                                          : default_subject(analysis);
     if ((choice.from || choice.to) && (from >= subject->end || to <= subject->start))
         return fail(error, "that interval is outside the subject, which lasts from %s to %s",
                     DURATION(subject->start), DURATION(subject->end));
@@ -114,7 +148,7 @@ char *subject_label(struct analysis *analysis, struct subject subject)
         return g_strdup("an empty capture");
     const struct actor *actor = catalog_actor(analysis->names, subject.actor);
     GString *label = g_string_new(NULL);
-    struct subject whole = default_subject(analysis);
+    struct subject whole = whole_subject(analysis);
     g_autofree char *command = trace_text(analysis->db, "command");
     if (subject.request) {
         g_autofree char *request = request_label(analysis, subject.request);

@@ -31,7 +31,7 @@ bool parse_options(const struct command *command, const GOptionEntry *entries,
         {"request", 0, 0, G_OPTION_ARG_FILENAME, &choice->request,
          "Explain this request: an id, slowest, p99, p50, or p99@GROUP", "WHICH"},
         {"from", 0, 0, G_OPTION_ARG_FILENAME, &choice->from,
-         "Start here, such as 1.5s into the trace", "TIME"},
+         "Start here, such as 1.5s into the trace, or 14:03:07.250 from a log", "TIME"},
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &choice->to, "End here", "TIME"},
         G_OPTION_ENTRY_NULL,
     };

@@ -4,7 +4,7 @@
 #include "causal/units.h"
 #include "cli/cli.h"
 
-enum { MOST_ROWS = 20 };
+enum { MOST_ROWS = 20, MOST_DETAILS = 4 };
 
 static int64_t number_of(const cJSON *object, const char *key)
 {
@@ -45,12 +45,50 @@ static void print_line(const char *text)
     putchar('\n');
 }
 
+static void print_profile(const char *title, const cJSON *profile)
+{
+    enum { SMALLEST_PERCENT = 2 };
+    int64_t whole = number_of(profile, "mean_ns"), rest = whole;
+    if (whole <= 0)
+        return;
+    printf("  %s, %s", title, DURATION(whole));
+    if (number_of(profile, "walked") < number_of(profile, "count"))
+        printf(" (from %" PRId64 " of %" PRId64 " paths)", number_of(profile, "walked"),
+               number_of(profile, "count"));
+    puts(":");
+    const cJSON *part;
+    cJSON_ArrayForEach(part, cJSON_GetObjectItem(profile, "parts"))
+    {
+        int64_t mean = number_of(part, "mean_ns");
+        if (mean < whole / 100 * SMALLEST_PERCENT)
+            break;
+        rest -= mean;
+        fputs("  ", stdout);
+        print_time(mean);
+        printf(" %3.0f%%", 100.0 * (double)mean / (double)whole);
+        print_line(text_of(part, "text"));
+    }
+    if (rest < whole / 100 * SMALLEST_PERCENT)
+        return;
+    fputs("  ", stdout);
+    print_time(rest);
+    printf(" %3.0f%%  smaller parts\n", 100.0 * (double)rest / (double)whole);
+}
+
 static void print_details(const cJSON *group)
 {
     const cJSON *item, *slowest = cJSON_GetObjectItem(group, "slowest");
     putchar('\n');
     print_text(stdout, text_of(group, "name"));
     puts(":");
+    if (*text_of(group, "contrast"))
+        print_line(text_of(group, "contrast"));
+    print_profile("The mean request", cJSON_GetObjectItem(group, "all"));
+    if (*text_of(group, "contrast") &&
+        number_of(group, "max_ns") / 2 > number_of(group, "p50_ns")) {
+        print_profile("A typical one", cJSON_GetObjectItem(group, "typical"));
+        print_profile("A slow one", cJSON_GetObjectItem(group, "slow"));
+    }
     cJSON_ArrayForEach(item, slowest)
     {
         printf("%s%s %" PRId64 " (%s)%s", item == slowest->child ? "  Slowest: " : ", ",
@@ -76,8 +114,10 @@ static void print_requests(const char *text)
     if (number_of(document, "group_count") > shown)
         printf("... and %" PRId64 " more, in the table `request_groups`.\n",
                number_of(document, "group_count") - shown);
-    for (int i = 0; i < shown; i++)
+    for (int i = 0; i < MIN(shown, MOST_DETAILS); i++)
         print_details(cJSON_GetArrayItem(groups, i));
+    if (shown > MOST_DETAILS)
+        fputs("\nFor another group, add --group ID.", stdout);
     puts("\nTo explain one: whywait report FILE --request ID|slowest|p99|p50[@GROUP]");
 }
 

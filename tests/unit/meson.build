@@ -13,6 +13,7 @@ unit_tests = {
   'simulated': ['simulator.c', 'simulator_programs.c'],
   'timeline': [],
   'units': [],
+  'wall_clock': [],
 }
 foreach name, sources : unit_tests
   test(
