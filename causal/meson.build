@@ -1,4 +1,5 @@
 causal_needs = [store, dependency('libcjson', include_type: 'system')]
+subdir('findings')
 causal = declare_dependency(
   link_with: static_library(
     'causal',
@@ -10,7 +11,6 @@ causal = declare_dependency(
       'export_dag.c',
       'export_folded.c',
       'export_perfetto.c',
-      'findings.c',
       'finish.c',
       'fold.c',
       'fold_sides.c',
@@ -39,6 +39,7 @@ causal = declare_dependency(
       'wall_clock.c',
       'waypoints.c',
     ],
+    findings_sources,
     dependencies: causal_needs,
   ),
   dependencies: causal_needs,

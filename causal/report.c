@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "causal/documents.h"
-#include "causal/findings.h"
+#include "causal/findings/findings.h"
 #include "causal/sentences.h"
 #include "causal/units.h"
 #include "store/trace.h"
@@ -50,8 +50,8 @@ static cJSON *chain_json(struct catalog *names, const struct fold *fold, int64_t
     return chain;
 }
 
-static char *summary_of(struct analysis *analysis, const struct fold *fold, const GArray *findings,
-                        int64_t duration)
+static char *summary_of(struct analysis *analysis, const struct fold *fold,
+                        const GPtrArray *findings, int64_t duration)
 {
     const struct box *largest = NULL;
     for (size_t i = 0; i < fold->critical_count; i++) {
@@ -61,9 +61,8 @@ static char *summary_of(struct analysis *analysis, const struct fold *fold, cons
     if (!largest)
         return g_strdup("Nothing was recorded.");
     // Many small delays can outweigh any one box.
-    const struct finding *first =
-        findings->len ? &g_array_index(findings, struct finding, 0) : NULL;
-    if (first && first->cost / 2 > largest->tally.ns)
+    const struct finding *first = findings->len ? findings->pdata[0] : NULL;
+    if (first && !first->beside && (first->overrides || first->cost / 2 > largest->tally.ns))
         return g_strdup(first->text);
     g_autofree char *sentence = box_sentence(analysis->names, fold->path, largest);
     return g_strdup_printf("Of %s, the largest part is %s: %s", DURATION(duration),
@@ -151,19 +150,6 @@ static cJSON *notes_json(struct analysis *analysis, const struct tally *whole)
     return notes;
 }
 
-static cJSON *findings_json(const GArray *findings)
-{
-    cJSON *array = cJSON_CreateArray();
-    for (size_t i = 0; i < findings->len; i++) {
-        const struct finding *finding = &g_array_index(findings, struct finding, i);
-        cJSON *object = json_append_object(array);
-        json_text(object, "kind", finding->kind);
-        json_int(object, "cost_ns", finding->cost);
-        json_text(object, "text", finding->text);
-    }
-    return array;
-}
-
 cJSON *report_json(struct analysis *analysis, const struct fold *fold)
 {
     const struct path *path = fold->path;
@@ -172,7 +158,7 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
     tally_init(&whole);
     tally_add_path(&whole, analysis->names, path);
 
-    g_autoptr(GArray) findings = findings_of(analysis, path);
+    g_autoptr(GPtrArray) findings = findings_of(analysis, path);
     cJSON *report = json_document("report");
     cJSON_AddItemToObject(report, "subject", json_subject(analysis, path->subject));
     json_int(report, "duration_ns", duration);
@@ -184,7 +170,7 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
     json_int(report, "lost_events", trace_int(analysis->db, "lost_events", 0));
     cJSON_AddItemToObject(report, "chain", chain_json(analysis->names, fold, duration));
     cJSON_AddItemToObject(report, "branches", branches_json(analysis, fold));
-    cJSON_AddItemToObject(report, "findings", findings_json(findings));
+    cJSON_AddItemToObject(report, "findings", findings_json(analysis, findings));
     cJSON_AddItemToObject(report, "notes", notes_json(analysis, &whole));
     return report;
 }

@@ -52,7 +52,10 @@ bool serve_until_stopped(const char *path, unsigned port, bool in_browser, FILE 
 
 // report_text.c
 
-void print_report(FILE *out, const char *report_document);
+// `file` is the trace, for the commands that the report suggests.
+void print_report(FILE *out, const char *report_document, const char *file);
+// A space, then the word as a shell would need it.
+void print_word(FILE *out, const char *word);
 
 typedef struct subject_choice subject_choice_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subject_choice_t, subject_choice_clear)

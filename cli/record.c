@@ -90,12 +90,10 @@ static bool finish_and_report(const char *path, GError **error)
     if (!analysis || !subject_choose(analysis, (struct subject_choice){0}, &subject, error))
         return false;
     g_autofree char *report = report_document(analysis, subject);
-    g_autofree char *quoted =
-        strpbrk(path, " \t'\"\\$&|;<>()*?`") ? g_shell_quote(path) : g_strdup(path);
     fputc('\n', stderr);
-    print_report(stderr, report);
-    fputs("\nTo see the graph: whywait serve ", stderr);
-    print_text(stderr, quoted);
+    print_report(stderr, report, path);
+    fputs("\nTo see the graph: whywait serve", stderr);
+    print_word(stderr, path);
     fputc('\n', stderr);
     return true;
 }

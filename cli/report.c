@@ -15,7 +15,7 @@ static int run(const struct command *command, char **arguments)
     if (json && !db_failed(analysis->db))
         puts(report);
     else if (!db_failed(analysis->db))
-        print_report(stdout, report);
+        print_report(stdout, report, analysis->source);
     return finish_output(command, stdout, analysis);
 }
 

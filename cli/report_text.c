@@ -1,5 +1,6 @@
 // The report document as text.
 #include <inttypes.h>
+#include <string.h>
 
 #include "causal/json.h"
 #include "causal/units.h"
@@ -84,7 +85,60 @@ static void print_section(FILE *out, const char *title, const cJSON *items, int 
         fprintf(out, "  ... and %d more.\n", count - most);
 }
 
-void print_report(FILE *out, const char *report_document)
+void print_word(FILE *out, const char *word)
+{
+    bool is_plain =
+        *word && !word[strspn(word, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_./:@%+=,")];
+    g_autofree char *quoted = is_plain ? g_strdup(word) : g_shell_quote(word);
+    fputc(' ', out);
+    print_text(out, quoted);
+}
+
+static void print_evidence(FILE *out, const cJSON *evidence, const char *file)
+{
+    g_autofree char *operand = g_strconcat(*file == '-' ? "./" : "", file, NULL);
+    fputs("whywait", out);
+    print_word(out, text_of(evidence, "command"));
+    print_word(out, operand);
+    const cJSON *argument;
+    cJSON_ArrayForEach(argument, cJSON_GetObjectItem(evidence, "arguments"))
+        print_word(out, cJSON_GetStringValue(argument) ?: "");
+}
+
+static void print_finding(FILE *out, int number, const cJSON *finding, int64_t total,
+                          const char *file)
+{
+    int64_t cost = number_of(finding, "cost_ns");
+    fprintf(out, "  %d. ", number);
+    print_text(out, text_of(finding, "kind"));
+    fprintf(out, ", %s", DURATION(cost));
+    if (cJSON_IsTrue(cJSON_GetObjectItem(finding, "beside"))) {
+        fputs(", on the path of ", out);
+        print_text(out, text_of(cJSON_GetObjectItem(finding, "subject"), "label"));
+    } else if (total) {
+        fprintf(out, " (%.0f%%)", 100.0 * (double)cost / (double)total);
+    }
+    fputs(":\n     ", out);
+    print_text(out, text_of(finding, "text"));
+    fputs("\n     Remedy: ", out);
+    print_text(out, text_of(finding, "remedy"));
+    fputs("\n     See: ", out);
+    print_evidence(out, cJSON_GetObjectItem(finding, "evidence"), file);
+    fputc('\n', out);
+}
+
+static void print_findings(FILE *out, const cJSON *findings, int64_t total, const char *file)
+{
+    if (cJSON_GetArraySize(findings))
+        fputs("\nFindings:\n", out);
+    else if (total)
+        fputs("\nFindings: nothing stands out.\n", out);
+    int number = 0;
+    const cJSON *finding;
+    cJSON_ArrayForEach(finding, findings) print_finding(out, ++number, finding, total, file);
+}
+
+void print_report(FILE *out, const char *report_document, const char *file)
 {
     enum { MOST_ITEMS = 8 };
     g_autoptr(cJSON) report = cJSON_Parse(report_document);
@@ -99,7 +153,7 @@ void print_report(FILE *out, const char *report_document)
     } else {
         fputs("Nothing was recorded.\n", out);
     }
-    print_section(out, "Findings", cJSON_GetObjectItem(report, "findings"), MOST_ITEMS);
+    print_findings(out, cJSON_GetObjectItem(report, "findings"), total, file);
     print_section(out, "Off the path", cJSON_GetObjectItem(report, "branches"), MOST_ITEMS);
     print_section(out, "Notes", cJSON_GetObjectItem(report, "notes"), MOST_ITEMS);
 }

@@ -1,0 +1,43 @@
+// mailbox-backlog: a message that had arrived, but lay unread while its reader dealt with others.
+#include "causal/findings/holds.h"
+
+static bool is_wait_to_be_read(const struct inquiry *inquiry, const struct via *wait)
+{
+    (void)inquiry;
+    return wait->cause == CAUSE_QUEUE && wait->resource;
+}
+
+static void report(struct inquiry *inquiry, const struct delay *delay)
+{
+    // A reader that merely had no CPU has no backlog.
+    if (!is_notable(inquiry, delay->ns - delay->deeds.time_in[STATE_READY]))
+        return;
+    GString *text = g_string_new(delay->waits > 1 ? NULL : "A message");
+    if (delay->waits > 1)
+        append_count(text, delay->waits, "message");
+    uint32_t sender = id_map_largest(delay->waiters);
+    if (sender && sender != id_map_largest(delay->holders)) {
+        g_string_append(text, " from ");
+        append_foremost(text, inquiry->names, delay->waiters);
+    }
+    g_string_append_printf(text, " lay unread for %s%s. Meanwhile the reader ", DURATION(delay->ns),
+                           delay->waits > 1 ? " in all" : "");
+    append_holders(text, inquiry->names, delay);
+    g_string_append_c(text, '.');
+    add_delay(inquiry, delay,
+              (struct finding){.kind = "mailbox-backlog",
+                               .remedy = "It takes one message at a time: hand slow ones to "
+                                         "workers, or spread them over several readers."},
+              text);
+}
+
+void find_mailbox_backlog(struct inquiry *inquiry)
+{
+    g_autoptr(GArray) holds = holds_under(inquiry, is_wait_to_be_read);
+    g_autoptr(GHashTable) delays = delays_new();
+    for (size_t i = 0; i < holds->len; i++) {
+        const struct hold *hold = &g_array_index(holds, struct hold, i);
+        delays_add(delays, likeness_of(inquiry->names, hold->holder), inquiry, hold);
+    }
+    report_notable(inquiry, delays, report);
+}
