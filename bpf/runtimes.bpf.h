@@ -205,7 +205,7 @@ static __always_inline void note_loop_call(bool reads)
     submit(record);
 }
 
-// Probes go on after exec, and a Rust program could have spawned its tasks by then. So its first
+// Probes go on after exec, and a program could have spawned its tasks by then. So its first
 // system calls are each delayed a little, until the collector has looked at it. Unlike a stop
 // signal, this is invisible to its parent and ends when the collector does.
 enum { HOLD_SLICE_NS = 4000000, HOLD_LIMIT_NS = 250000000, HOLD_SPINS = 64, HOLD_SLOTS = 256 };
@@ -237,11 +237,22 @@ SPIN(spin_briefly, is_released(image) || bpf_ktime_get_ns() > until)
 SPIN(spin_longer, spin_briefly(image, until))
 SPIN(spin, spin_longer(image, until))
 
+// Rust's start-up code first polls the three standard descriptors. Go's asks which CPUs it may use,
+// with room for far more than the C library ever asks about.
+static __always_inline bool starts_runtime(struct pt_regs *regs, enum call_class class)
+{
+#ifdef __TARGET_ARCH_x86
+    enum { GET_AFFINITY = 204, GO_AFFINITY_BYTES = 8192 };
+    if (CALL_NUMBER(regs) == GET_AFFINITY && CALL_ARG1(regs) == GO_AFFINITY_BYTES)
+        return true;
+#endif
+    return class == CALL_POLL && CALL_ARG1(regs) == 3;
+}
+
 static __always_inline void hold(struct task_struct *task, __u8 *mark, struct pt_regs *regs,
                                  enum call_class class)
 {
-    // Rust's start-up code first polls the three standard descriptors.
-    if (*mark & MARK_UNEXAMINED && class == CALL_POLL && CALL_ARG1(regs) == 3) {
+    if (*mark & MARK_UNEXAMINED && starts_runtime(regs, class)) {
         *mark = (*mark & ~MARK_UNEXAMINED) | MARK_HELD;
         struct record *nudge = reserve(sizeof(*nudge), RECORD_NUDGE, bpf_ktime_get_ns(), 0);
         if (nudge)

@@ -60,6 +60,7 @@ static bool is_idleness(const struct span *span)
     case CAUSE_DISK:
     case CAUSE_PAGE_FAULT:
     case CAUSE_KERNEL:
+    case CAUSE_GC:
         return false;
     case CAUSE_SOCKET:
     case CAUSE_PIPE:

@@ -148,6 +148,7 @@ static const char *const wait_phrases[CAUSE_COUNT][2] = {
     [CAUSE_SPAWN] = {"for a child to start", "for the start of "},
     [CAUSE_KERNEL] = {"in the kernel", "in the kernel, on "},
     [CAUSE_FUTURE] = {"for a result", "for "},
+    [CAUSE_GC] = {"for the garbage collector", "for the garbage collector: "},
     [CAUSE_UNKNOWN] = {"for something unknown", "for "},
 };
 

@@ -190,7 +190,7 @@ void on_wake(struct live *live, const struct event *event)
 static bool keeps_any_wait(enum cause cause)
 {
     return cause == CAUSE_LOCK || cause == CAUSE_DISK || cause == CAUSE_PAGE_FAULT ||
-           cause == CAUSE_SPAWN || cause == CAUSE_KERNEL;
+           cause == CAUSE_SPAWN || cause == CAUSE_KERNEL || cause == CAUSE_GC;
 }
 
 static void stop(struct live *live, struct life *life, const struct event *event)
@@ -258,6 +258,7 @@ void on_suspend(struct live *live, const struct event *event)
         return;
     if (event->flags & EVENT_SNAPSHOT) {
         if (is_new(live, life)) {
+            life->is_task = event->flags & EVENT_TASK;
             stop(live, life, event);
             life->span.flags |= SPAN_BEGAN_EARLIER;
         }

@@ -10,6 +10,7 @@ embedded_asyncio = custom_target(
   command: embed,
 )
 
+subdir('runtimes/go')
 subdir('runtimes/tokio')
 
 collector_needs = [
@@ -58,6 +59,7 @@ collector = declare_dependency(
       'wakeups.c',
       embedded_asyncio,
       embedded_bpf,
+      go_sources,
       tokio_sources,
     ],
     dependencies: collector_needs,

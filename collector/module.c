@@ -8,6 +8,7 @@
 
 #include "collector/broker.h"
 #include "collector/debug_file.h"
+#include "collector/runtimes/go/table.h"
 
 // A program under development may be overwritten in place before its lines are looked up.
 enum { LARGEST_KEPT_FILE = 32 << 20, KEPT_FILES_BUDGET = 192 << 20 };
@@ -76,6 +77,7 @@ void module_free(struct module *module)
     if (!module)
         return;
     g_clear_pointer(&module->points, g_hash_table_unref);
+    go_table_free(module->go_table);
     dwarf_end(module->dwarf);
     dwarf_cfi_end(module->eh_frame);
     elf_end(module->debug_elf);

@@ -26,6 +26,8 @@ struct module {
     uint32_t id;
     GHashTable *points;
     struct module *loader;
+    struct go_table *go_table;
+    bool go_table_tried;
 
     // Private.
     int file, debug_file;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/names.h"
+#include "collector/runtimes/go/table.h"
 #include "collector/source_lines.h"
 #include "collector/symbol_list.h"
 #include "store/id_map.h"
@@ -19,6 +20,8 @@ struct point {
     enum cause futex_purpose;
     Dwarf_Frame *rules; // or NULL
     bool is_parking_lock;
+    bool is_go;     // and so named in full already
+    int frame_size; // of Go code; -1 if its stack ends here
 };
 
 struct stacks {
@@ -74,6 +77,26 @@ static char *symbol_name(struct module *module, uint64_t address)
     return symbol ? readable_name(symbol->name) : NULL;
 }
 
+// Go's own table is quicker to read than its debug information, and is never stripped.
+static struct point *go_point(struct stacks *stacks, struct module *module, uint64_t address)
+{
+    struct go_table *table = go_table_of(module);
+    struct go_function function;
+    if (!table || !go_function_at(table, address, &function))
+        return NULL;
+    struct point *point = g_new(struct point, 1);
+    *point = (struct point){
+        .id = writer_address(stacks->writer, module->id, address),
+        .futex_purpose =
+            g_str_has_prefix(function.name, "runtime.note") ? CAUSE_CONDITION : CAUSE_FUTEX,
+        .is_go = true,
+        .frame_size = function.is_outermost ? -1 : go_frame_size(table, &function, address)};
+    struct frame frames[GO_MAX_INLINED];
+    writer_frames(stacks->writer, point->id, frames, go_frames(table, address, frames));
+    id_map_put(module->points, address, point);
+    return point;
+}
+
 static const struct point *module_point(struct stacks *stacks, struct module *module,
                                         uint64_t address)
 {
@@ -81,14 +104,15 @@ static const struct point *module_point(struct stacks *stacks, struct module *mo
         module->points = id_map_new(free_point);
         module->id = writer_module(stacks->writer, module->path, module->build_id);
     }
-    struct point *point = id_map_get(module->points, address);
+    struct point *point = id_map_get(module->points, address) ?: go_point(stacks, module, address);
     if (point)
         return point;
     g_autofree char *name = symbol_name(module, address);
     point = g_new(struct point, 1);
-    *point =
-        (struct point){writer_address(stacks->writer, module->id, address), futex_purpose(name),
-                       module_frame(module, address), is_parking_lock(name)};
+    *point = (struct point){.id = writer_address(stacks->writer, module->id, address),
+                            .futex_purpose = futex_purpose(name),
+                            .rules = module_frame(module, address),
+                            .is_parking_lock = is_parking_lock(name)};
     struct frame frame = {name, .library = is_library_frame(module->path, name, NULL)};
     writer_frames(stacks->writer, point->id, &frame, 1);
     id_map_put(module->points, address, point);
@@ -107,8 +131,8 @@ static const struct point *jit_point(struct stacks *stacks, struct address_space
             broker_open_process(stacks->modules->broker, space->pid, PROCESS_PERF_MAP);
     }
     point = g_new(struct point, 1);
-    *point = (struct point){writer_address(stacks->writer, stacks->anonymous_module, address),
-                            CAUSE_FUTEX, NULL, false};
+    *point = (struct point){.id = writer_address(stacks->writer, stacks->anonymous_module, address),
+                            .futex_purpose = CAUSE_FUTEX};
     // Unless a perf map names it, it says nothing about where the program was.
     writer_frames(stacks->writer, point->id, &(struct frame){.library = true}, 1);
     id_map_put(space->jit_points, address, point);
@@ -146,6 +170,16 @@ static bool guess_caller(const struct address_space *space, struct unwinder *unw
     else
         return false;
     return true;
+}
+
+static bool find_caller(const struct address_space *space, const struct point *point,
+                        struct unwinder *unwinder)
+{
+#ifdef __x86_64__
+    if (point->is_go)
+        return unwind_by_frame_size(unwinder, point->frame_size);
+#endif
+    return point->rules ? unwind_by_table(unwinder, point->rules) : guess_caller(space, unwinder);
 }
 
 // Where a runtime has switched stacks, its tables lead to a word that is no return address.
@@ -186,8 +220,7 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
     bool remember = memo_seed;
     while (depth < MAX_FRAMES) {
         const struct point *point = points[depth++] = point_of(stacks, space, &unwinder);
-        if (!(point->rules ? unwind_by_table(&unwinder, point->rules)
-                           : guess_caller(space, &unwinder)) ||
+        if (!find_caller(space, point, &unwinder) ||
             !(code_of(space, &unwinder) || could_be_code(&unwinder)))
             break;
         if (unwinder.slot >= sp) {
@@ -269,17 +302,24 @@ static void name_from_source(struct stacks *stacks, struct module *module,
         writer_frames(stacks->writer, id, frames, sources->len);
 }
 
+static gboolean needs_source(void *address G_GNUC_UNUSED, void *point, void *unused G_GNUC_UNUSED)
+{
+    return !((struct point *)point)->is_go;
+}
+
 static void name_module(struct stacks *stacks, struct module *module)
 {
-    Dwarf *dwarf = module->points ? module_dwarf(module) : NULL;
+    bool needed = module->points && g_hash_table_find(module->points, needs_source, NULL);
+    Dwarf *dwarf = needed ? module_dwarf(module) : NULL;
     if (!dwarf)
         return;
     struct source_lines *lines = source_lines_new(dwarf);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, module->points);
     for (void *address, *point; g_hash_table_iter_next(&iterator, &address, &point);)
-        name_from_source(stacks, module, lines, GPOINTER_TO_SIZE(address),
-                         ((struct point *)point)->id);
+        if (needs_source(address, point, NULL))
+            name_from_source(stacks, module, lines, GPOINTER_TO_SIZE(address),
+                             ((struct point *)point)->id);
     source_lines_free(lines);
 }
 

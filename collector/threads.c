@@ -289,8 +289,12 @@ static void set_ending_actor(struct translator *translator, struct process *proc
 void on_exit_group_record(struct translator *translator, const struct record *record)
 {
     const struct thread *thread = traced_thread(translator, record->thread);
-    if (thread)
-        set_ending_actor(translator, thread->process, thread->actor);
+    if (!thread)
+        return;
+    set_ending_actor(translator, thread->process, thread->actor);
+    host_process_exits(
+        translator->host, thread->process->space,
+        (struct moment){trace_time(translator, record->ts), thread->actor, 0, record->cpu});
 }
 
 void on_exit_record(struct translator *translator, const struct transfer_record *record)

@@ -36,7 +36,7 @@ struct translator *translator_new(struct writer *writer, struct broker *broker, 
     modules_init(&translator->modules, broker);
     translator->stacks =
         stacks_new(writer, &translator->modules, probes_memo(probes), kernel_symbols);
-    host_start(host, writer, broker, probes, &translator->start_ns);
+    host_start(host, writer, translator->files, broker, probes, &translator->start_ns);
     if (start_ns)
         store_start_time(translator);
     return translator;

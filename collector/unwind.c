@@ -150,6 +150,16 @@ bool unwind_by_frame_pointer(struct unwinder *unwinder)
            read_word(&unwinder->stack, caller.slot, &caller.raw) && commit(unwinder, &caller);
 }
 
+bool unwind_by_frame_size(struct unwinder *unwinder, int size)
+{
+    struct unwinder caller = *unwinder;
+    caller.interrupted = false;
+    caller.slot = unwinder->registers[REGISTER_SP] + size;
+    caller.registers[REGISTER_SP] = caller.slot + WORD;
+    return size >= 0 && read_word(&unwinder->stack, caller.slot, &caller.raw) &&
+           commit(unwinder, &caller);
+}
+
 bool unwind_leaf(struct unwinder *unwinder)
 {
     struct unwinder caller = *unwinder;

@@ -23,5 +23,7 @@ struct unwinder {
 // Each returns false, and changes nothing, if there is no caller to be found.
 bool unwind_by_table(struct unwinder *unwinder, Dwarf_Frame *rules);
 bool unwind_by_frame_pointer(struct unwinder *unwinder);
+// On x86-64, where the return address lies this far above the stack pointer.
+bool unwind_by_frame_size(struct unwinder *unwinder, int size);
 // For a function that has not touched the stack.
 bool unwind_leaf(struct unwinder *unwinder);

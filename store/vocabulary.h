@@ -26,7 +26,8 @@
     X(SPAWN, "spawn", "A vfork child, until it calls exec")                                \
     X(KERNEL, "kernel", "Something else in the kernel; the stack has the kernel's frames") \
     X(UNKNOWN, "unknown", "Events were lost, or the wait was not seen")                    \
-    X(FUTURE, "future", "A result that a task awaits, of no more particular kind")
+    X(FUTURE, "future", "A result that a task awaits, of no more particular kind")         \
+    X(GC, "gc", "A garbage collector, or another pause of the whole runtime")
 
 #define CONTEXTS(X)                                                \
     X(NONE, "none", "No wakeup was seen")                          \

@@ -53,6 +53,9 @@ void **host_state(struct host *host);
 // For a record of frames: the sample or sleep that follows it shows `stack`, not its native one.
 void host_show_stack(struct host *host, uint32_t stack);
 
+// A wait for the file that the kernel side's file_key() gave this key.
+struct awaited host_file(struct host *host, uint64_t key, bool writing);
+
 // Reads the memory of a process that is still alive.
 bool host_read(struct host *host, struct traced_process *process, uint64_t address, void *bytes,
                size_t size);

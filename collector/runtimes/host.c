@@ -9,11 +9,13 @@
 #include "store/trace.h"
 
 extern const struct adapter asyncio_adapter;
+extern const struct adapter go_adapter;
 extern const struct adapter header_adapter;
 extern const struct adapter tokio_adapter;
 
 static const struct adapter *const adapters[ADAPTER_LIMIT] = {
     [ADAPTER_ASYNCIO] = &asyncio_adapter,
+    [ADAPTER_GO] = &go_adapter,
     [ADAPTER_HEADER] = &header_adapter,
     [ADAPTER_TOKIO] = &tokio_adapter,
 };
@@ -33,6 +35,7 @@ struct hosted_process {
 
 struct host {
     void (*tell)(const char *message);
+    struct files *files;
     struct broker *broker;
     struct probes *probes;
     struct task_sink sink;
@@ -106,9 +109,10 @@ char **host_environment(struct host *host)
     return environment;
 }
 
-void host_start(struct host *host, struct writer *writer, struct broker *broker,
-                struct probes *probes, const uint64_t *start_ns)
+void host_start(struct host *host, struct writer *writer, struct files *files,
+                struct broker *broker, struct probes *probes, const uint64_t *start_ns)
 {
+    host->files = files;
     host->broker = broker;
     host->probes = probes;
     host->uprobes = uprobes_new(broker, probes);
@@ -179,6 +183,14 @@ void host_record(struct host *host, const struct address_space *space, struct mo
     host->current = record->adapter;
     adapter->record(host, view_of(host, process), &process->states[host->current], moment, record,
                     record->size);
+}
+
+void host_process_exits(struct host *host, const struct address_space *space, struct moment at)
+{
+    struct hosted_process *process = id_map_get(host->processes, space->image);
+    for (int id = 0; process && id < ADAPTER_LIMIT; id++)
+        if (process->views[id].tasks)
+            tasks_exit(process->views[id].tasks, at);
 }
 
 void host_process_ended(struct host *host, const struct address_space *space, int64_t ts)
@@ -259,6 +271,15 @@ uint32_t host_take_stack(struct host *host)
     uint32_t stack = host->shown_stack;
     host->shown_stack = 0;
     return stack;
+}
+
+struct awaited host_file(struct host *host, uint64_t key, bool writing)
+{
+    struct open_file *file = files_find(host->files, key);
+    if (!file || file->type == FILE_REGULAR)
+        return (struct awaited){.cause = CAUSE_POLL};
+    return (struct awaited){.cause = file->cause,
+                            .resource = files_resource(host->files, file, writing)};
 }
 
 bool host_read(struct host *host, struct traced_process *process, uint64_t address, void *bytes,

@@ -3,6 +3,7 @@
 
 #include "bpf/runtime_records.h"
 #include "collector/address_space.h"
+#include "collector/files.h"
 #include "collector/probes.h"
 #include "collector/runtimes/adapter.h"
 
@@ -13,8 +14,8 @@ void host_free(struct host *host);
 char **host_environment(struct host *host);
 
 // `start_ns` is read whenever a time is converted, since a launch sets it late.
-void host_start(struct host *host, struct writer *writer, struct broker *broker,
-                struct probes *probes, const uint64_t *start_ns);
+void host_start(struct host *host, struct writer *writer, struct files *files,
+                struct broker *broker, struct probes *probes, const uint64_t *start_ns);
 
 // A process has begun with the code in `space`: by exec of the file `program_key`, by fork, or
 // before the capture.
@@ -25,9 +26,11 @@ void host_code_mapped(struct host *host, const struct address_space *space,
                       const struct mapping *mapping);
 void host_record(struct host *host, const struct address_space *space, struct moment moment,
                  const struct runtime_record *record);
-// Also for a process that calls exec.
 // What the last record gave to host_show_stack(), or 0.
 uint32_t host_take_stack(struct host *host);
+// The thread has called exit.
+void host_process_exits(struct host *host, const struct address_space *space, struct moment at);
+// Also for a process that calls exec.
 void host_process_ended(struct host *host, const struct address_space *space, int64_t ts);
 
 // Takes every probe off.

@@ -142,6 +142,19 @@ void task_suspend(struct tasks *tasks, struct moment at, uint32_t task, struct a
                         .flags = EVENT_TASK | (awaited.for_room ? EVENT_FOR_ROOM : 0)});
 }
 
+void task_found_waiting(struct tasks *tasks, int64_t ts, uint32_t task, struct awaited awaited,
+                        uint32_t stack)
+{
+    emit(tasks, (struct moment){.ts = ts},
+         (struct event){.kind = EVENT_SUSPEND,
+                        .actor = task,
+                        .cause = awaited.cause ?: CAUSE_FUTURE,
+                        .resource = awaited.resource,
+                        .stack = stack,
+                        .flags =
+                            EVENT_TASK | EVENT_SNAPSHOT | (awaited.for_room ? EVENT_FOR_ROOM : 0)});
+}
+
 void task_wake(struct tasks *tasks, struct moment at, uint32_t task, enum context context,
                struct awaited awaited, int64_t due)
 {
@@ -167,6 +180,15 @@ void task_end(struct tasks *tasks, struct moment at, uint64_t key)
     id_map_remove(tasks->actors, key);
 }
 
+void tasks_exit(struct tasks *tasks, struct moment at)
+{
+    uint32_t task = tasks_polled_by(tasks, at.thread);
+    end_poll(tasks, at.thread, task);
+    emit(tasks, at, (struct event){.kind = EVENT_EXIT, .actor = task, .flags = EVENT_TASK});
+    at.ts++;
+    task_join(tasks, at, task, true);
+}
+
 void tasks_end_all(struct tasks *tasks, int64_t ts)
 {
     GHashTableIter iterator;
@@ -186,6 +208,28 @@ void task_join(struct tasks *tasks, struct moment at, uint32_t child, bool await
                             .actor = at.thread,
                             .other = child,
                             .flags = awaited ? EVENT_AWAITED : 0});
+}
+
+void task_send(struct tasks *tasks, struct moment at, uint32_t queue, enum cause cause,
+               bool was_empty)
+{
+    emit(tasks, at,
+         (struct event){.kind = EVENT_SEND,
+                        .actor = at.thread,
+                        .resource = queue,
+                        .cause = cause,
+                        .bytes = 1,
+                        .flags = was_empty ? EVENT_EMPTY : 0});
+}
+
+void task_consume(struct tasks *tasks, struct moment at, uint32_t queue, enum cause cause)
+{
+    emit(tasks, at,
+         (struct event){.kind = EVENT_CONSUME,
+                        .actor = at.thread,
+                        .resource = queue,
+                        .cause = cause,
+                        .bytes = 1});
 }
 
 void task_acquire(struct tasks *tasks, struct moment at, uint32_t lock)
@@ -219,6 +263,11 @@ uint32_t tasks_resource(struct tasks *tasks, uint64_t key, const char *name)
         id_map_put_number(tasks->resources, key, resource);
     }
     return resource;
+}
+
+uint32_t tasks_known_resource(struct tasks *tasks, uint64_t key)
+{
+    return id_map_number(tasks->resources, key);
 }
 
 uint32_t tasks_stack(struct tasks *tasks, uint32_t caller, const struct frame *frame)

@@ -29,6 +29,7 @@ int64_t tasks_time(const struct tasks *tasks, uint64_t monotonic_ns);
 // The task's actor, or 0 if it is unknown or has ended.
 uint32_t task_find(struct tasks *tasks, uint64_t key);
 // A new task, ready to run, spawned by whatever the thread is running. Returns its actor.
+// With no thread, such as when a timer starts it, nothing is known of what came before it.
 uint32_t task_spawn(struct tasks *tasks, struct moment at, uint64_t key, const char *name);
 // A task whose spawn was not seen.
 uint32_t task_discover(struct tasks *tasks, uint64_t key, const char *name);
@@ -50,6 +51,9 @@ struct awaited {
 // The poll is over and the task is not done. `stack` is where it is suspended.
 void task_suspend(struct tasks *tasks, struct moment at, uint32_t task, struct awaited awaited,
                   uint32_t stack);
+// A task that was suspended before it was discovered. Anything earlier that is seen of it wins.
+void task_found_waiting(struct tasks *tasks, int64_t ts, uint32_t task, struct awaited awaited,
+                        uint32_t stack);
 // With CONTEXT_THREAD the waker is whatever the thread is running. CONTEXT_TIMER takes the time
 // it was due, or 0. With CONTEXT_DRIVER, the task's next read tells who the sender was.
 void task_wake(struct tasks *tasks, struct moment at, uint32_t task, enum context context,
@@ -60,6 +64,10 @@ void task_end(struct tasks *tasks, struct moment at, uint64_t key);
 // Whatever the thread is running takes the result of the actor `child`, whether or not it had to
 // wait. With `awaited`, it was doing nothing else meanwhile, as in block_on.
 void task_join(struct tasks *tasks, struct moment at, uint32_t child, bool awaited);
+// Whatever the thread is running adds an item to a queue, or takes the oldest.
+void task_send(struct tasks *tasks, struct moment at, uint32_t queue, enum cause cause,
+               bool was_empty);
+void task_consume(struct tasks *tasks, struct moment at, uint32_t queue, enum cause cause);
 void task_acquire(struct tasks *tasks, struct moment at, uint32_t lock);
 void task_release(struct tasks *tasks, struct moment at, uint32_t lock);
 
@@ -69,6 +77,8 @@ void request_end(struct tasks *tasks, struct moment at, uint64_t key);
 
 // A lock, queue or the like, interned by its key.
 uint32_t tasks_resource(struct tasks *tasks, uint64_t key, const char *name);
+// Or 0.
+uint32_t tasks_known_resource(struct tasks *tasks, uint64_t key);
 // The stack that has `frame` on top of the stack `caller`, which may be 0. Interned.
 uint32_t tasks_stack(struct tasks *tasks, uint32_t caller, const struct frame *frame);
 // The thread was running at `stack`: for frames that the native stack cannot show.

@@ -1,0 +1,138 @@
+// Says what a goroutine waits for, and names locks and channels.
+#include <inttypes.h>
+
+#include "collector/runtimes/go/process.h"
+#include "store/id_map.h"
+
+// Where the semaphores lie in a Mutex, an RWMutex and a WaitGroup.
+enum { MUTEX_SEMAPHORE = 4, WRITER_SEMAPHORE = 8, READER_SEMAPHORE = 12, GROUP_SEMAPHORE = 8 };
+
+// Resources' keys, above any address.
+enum kind { KIND_CHANNEL = 1, KIND_GROUP, KIND_LOCK, KIND_COLLECTOR };
+
+struct lock {
+    uint32_t resource;
+    unsigned pauses;  // of the world, when it was last awaited
+    uint64_t callers; // one bit for each function that has waited for it
+    bool is_variable;
+};
+
+static uint64_t key_of(enum kind kind, uint64_t number)
+{
+    return (uint64_t)kind << 56 ^ number;
+}
+
+// The package-level variable that holds an address, for g_free(); or NULL.
+static char *variable_at(const struct go_process *process, uint64_t address)
+{
+    struct module *module = process->program->module;
+    uint64_t own = address - process->bias;
+    const struct symbol *symbol =
+        own >= module->lowest && own < module->highest ? module_symbol(module, own) : NULL;
+    if (!symbol)
+        return NULL;
+    return own == symbol->address
+               ? g_strdup(symbol->name)
+               : g_strdup_printf("%s+0x%" PRIx64, symbol->name, own - symbol->address);
+}
+
+struct go_group *go_group_at(struct go_process *process, uint64_t address)
+{
+    struct go_group *group = id_map_get(process->groups, address);
+    if (group)
+        return group;
+    g_autofree char *name =
+        variable_at(process, address) ?: g_strdup_printf("WaitGroup 0x%" PRIx64, address);
+    group = g_new0(struct go_group, 1);
+    group->resource = tasks_resource(process->tasks, key_of(KIND_GROUP, address), name);
+    id_map_put(process->groups, address, group);
+    return group;
+}
+
+uint32_t go_channel(struct go_process *process, uint64_t address)
+{
+    uint64_t key = key_of(KIND_CHANNEL, address);
+    uint32_t known = tasks_known_resource(process->tasks, key);
+    if (known || !address)
+        return known;
+    g_autofree char *name = g_strdup_printf("chan 0x%" PRIx64, address);
+    return tasks_resource(process->tasks, key, name);
+}
+
+struct awaited go_collector(struct go_process *process, const char *what)
+{
+    uint32_t resource =
+        tasks_resource(process->tasks, key_of(KIND_COLLECTOR, g_str_hash(what)), what);
+    return (struct awaited){.cause = CAUSE_GC, .resource = resource};
+}
+
+// A lock on the heap is named after the function that first waited for it, so that those of one
+// type share a name. Once the collector has run, a new caller may mean a new lock at its address.
+static uint32_t lock_at(struct go_process *process, uint64_t address, const char *type,
+                        const char *caller)
+{
+    enum { PAUSES_PER_COLLECTION = 2 };
+    struct lock *lock = id_map_get(process->locks, address);
+    uint64_t bit = UINT64_C(1) << hash_mix(0, (uintptr_t)caller) % 64;
+    if (!lock || (!lock->is_variable && !(lock->callers & bit) &&
+                  process->pauses - lock->pauses >= PAUSES_PER_COLLECTION)) {
+        const struct module *module = process->program->module;
+        g_autofree char *name = variable_at(process, address)
+                                    ?: g_strdup_printf("%s in %s", type, caller ?: "the runtime");
+        lock = g_new0(struct lock, 1);
+        lock->is_variable =
+            address - process->bias - module->lowest < module->highest - module->lowest;
+        lock->resource =
+            tasks_resource(process->tasks, key_of(KIND_LOCK, ++process->last_key), name);
+        id_map_put(process->locks, address, lock);
+    }
+    lock->pauses = process->pauses;
+    lock->callers |= bit;
+    return lock->resource;
+}
+
+static uint32_t lock_awaited(struct go_process *process, uint64_t semaphore,
+                             const struct go_stack *stack)
+{
+    unsigned traits = stack->traits;
+    unsigned offset = traits & GO_IN_MUTEX        ? MUTEX_SEMAPHORE
+                      : traits & GO_IN_WRITE_LOCK ? WRITER_SEMAPHORE
+                      : traits & GO_IN_READ_LOCK  ? READER_SEMAPHORE
+                                                  : 0;
+    const char *type = traits & (GO_IN_WRITE_LOCK | GO_IN_READ_LOCK) ? "sync.RWMutex"
+                       : traits & GO_IN_MUTEX                        ? "sync.Mutex"
+                                                                     : "descriptor lock";
+    return semaphore ? lock_at(process, semaphore - offset, type, stack->lock_caller) : 0;
+}
+
+static struct awaited file_awaited(struct go_process *process, uint64_t file, unsigned traits)
+{
+    bool writing = traits & GO_IN_WRITE;
+    struct awaited awaited = host_file(process->host, file, writing);
+    awaited.for_room = writing && !(traits & GO_IN_CONNECT);
+    return awaited;
+}
+
+struct awaited go_awaited(struct go_process *process, const struct goroutine *goroutine,
+                          const struct go_stack *stack, uint64_t channel)
+{
+    unsigned traits = stack->traits;
+    uint64_t semaphore = goroutine->semaphore;
+    // Allocating, and so the collector, can come in the middle of any of the others.
+    if (traits & (GO_IN_ASSIST | GO_IN_COLLECTOR))
+        return go_collector(process, traits & GO_IN_ASSIST ? "mark assist" : "collection");
+    if (traits & GO_IN_LOCK)
+        return (struct awaited){.cause = CAUSE_LOCK, lock_awaited(process, semaphore, stack)};
+    if (traits & GO_IN_GROUP)
+        return (struct awaited){
+            .cause = CAUSE_JOIN,
+            semaphore ? go_group_at(process, semaphore - GROUP_SEMAPHORE)->resource : 0};
+    if (traits & GO_IN_SLEEP)
+        return (struct awaited){.cause = CAUSE_TIMER};
+    if (traits & GO_IN_POLL)
+        return file_awaited(process, goroutine->file, traits);
+    if (traits & (GO_IN_SEND | GO_IN_RECEIVE))
+        return (struct awaited){
+            .cause = CAUSE_CONDITION, go_channel(process, channel), traits & GO_IN_SEND};
+    return (struct awaited){.cause = CAUSE_CONDITION};
+}
