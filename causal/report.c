@@ -3,6 +3,7 @@
 
 #include "causal/documents.h"
 #include "causal/findings/findings.h"
+#include "causal/requests_json.h"
 #include "causal/sentences.h"
 #include "causal/units.h"
 #include "store/trace.h"
@@ -111,7 +112,8 @@ static void note_exits(cJSON *notes, struct catalog *names, const struct tally *
     }
 }
 
-static cJSON *notes_json(struct analysis *analysis, const struct tally *whole)
+static cJSON *notes_json(struct analysis *analysis, struct subject subject,
+                         const struct tally *whole)
 {
     struct db *db = analysis->db;
     cJSON *notes = cJSON_CreateArray();
@@ -130,10 +132,12 @@ static cJSON *notes_json(struct analysis *analysis, const struct tally *whole)
                  stacks);
     if (!trace_int(db, "complete", false))
         add_note(notes, "incomplete", "The recording was cut short, so its end is missing.");
-    if (!trace_int(db, "launched_actor_id", 0) && whole->ns)
+    if (!trace_int(db, "launched_actor_id", 0) && whole->ns &&
+        subject_is_default(analysis, subject))
         add_note(notes, "subject",
-                 "An attached capture has no one subject. By default it is the thread that was"
-                 " least idle; choose another with --actor.");
+                 "An attached capture has no one subject. This is %s; choose another with --actor "
+                 "or --request.",
+                 subject.request ? "its slowest request" : "the thread that was least idle");
     int64_t held = trace_int(db, "held_ns", 0);
     if (held > whole->ns / 100 * SHORT_PERCENT)
         add_note(notes, "held",
@@ -171,6 +175,7 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
     cJSON_AddItemToObject(report, "chain", chain_json(analysis->names, fold, duration));
     cJSON_AddItemToObject(report, "branches", branches_json(analysis, fold));
     cJSON_AddItemToObject(report, "findings", findings_json(analysis, findings));
-    cJSON_AddItemToObject(report, "notes", notes_json(analysis, &whole));
+    cJSON_AddItemToObject(report, "requests", requests_in_report(analysis, path->subject));
+    cJSON_AddItemToObject(report, "notes", notes_json(analysis, path->subject, &whole));
     return report;
 }

@@ -154,6 +154,7 @@ void print_report(FILE *out, const char *report_document, const char *file)
         fputs("Nothing was recorded.\n", out);
     }
     print_findings(out, cJSON_GetObjectItem(report, "findings"), total, file);
+    print_section(out, "Requests", cJSON_GetObjectItem(report, "requests"), MOST_ITEMS);
     print_section(out, "Off the path", cJSON_GetObjectItem(report, "branches"), MOST_ITEMS);
     print_section(out, "Notes", cJSON_GetObjectItem(report, "notes"), MOST_ITEMS);
 }
