@@ -232,6 +232,7 @@ struct box *fold_add_box(struct fold *fold, enum box_kind kind)
     struct box *box = g_new(struct box, 1);
     *box = (struct box){.kind = kind, .fork_box = -1, .join_box = -1, .slack = -1};
     tally_init(&box->tally);
+    box->actors = id_map_new(NULL);
     g_ptr_array_add(fold->boxes, box);
     return box;
 }
@@ -253,6 +254,7 @@ static void keep_if_long(struct box *box, struct member member)
 void box_count(struct box *box, struct catalog *names, uint32_t actor, int64_t start, int64_t end)
 {
     keep_if_long(box, (struct member){actor, start, end});
+    id_map_put_number(box->actors, actor, true);
     if (!box->count++) {
         box->actor = actor;
         box->name = g_strdup(catalog_actor(names, actor)->name);
@@ -336,6 +338,7 @@ static void free_box(void *data)
 {
     struct box *box = data;
     tally_clear(&box->tally);
+    g_hash_table_unref(box->actors);
     g_clear_pointer(&box->branches, g_ptr_array_unref);
     g_free(box->name);
     g_free(box);

@@ -28,7 +28,8 @@ struct box {
     enum box_kind kind;
     bool critical;
     char *name;
-    uint32_t actor; // 0 if there are several
+    uint32_t actor;     // 0 if there are several
+    GHashTable *actors; // the set of them
     uint32_t via;
     int64_t count;
     int64_t start, end;

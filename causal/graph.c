@@ -172,6 +172,7 @@ static void add_box(cJSON *object, struct catalog *names, const struct fold *fol
     json_text(object, "evidence",
               box->tally.inferred_ns > box->tally.ns / 2 ? "inferred" : "observed");
     json_int(object, "count", box->count);
+    json_int(object, "actors", g_hash_table_size(box->actors));
     json_int(object, "start_ns", box->start);
     json_int(object, "end_ns", box->end);
     json_int(object, "dur_ns", box_duration(box));

@@ -50,9 +50,12 @@ static enum MHD_Result send_reply(const struct server *server, struct MHD_Connec
     if (!response)
         return MHD_NO;
     MHD_add_response_header(response, "Content-Type", reply.type);
-    MHD_add_response_header(response, "Content-Security-Policy",
-                            "default-src 'self'; img-src 'self' data:; base-uri 'none';"
-                            " form-action 'none'; frame-ancestors 'none'");
+    // Chromium itself sets style attributes when one types over a selection in the editor.
+    MHD_add_response_header(
+        response, "Content-Security-Policy",
+        "default-src 'self'; img-src 'self' data:; style-src-attr 'unsafe-inline';"
+        " base-uri 'none';"
+        " form-action 'none'; frame-ancestors 'none'");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(response, "Referrer-Policy", "no-referrer");
     MHD_add_response_header(response, "Cache-Control", "no-store");

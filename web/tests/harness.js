@@ -71,8 +71,11 @@ export async function openPage(t, browser, url, options = {}) {
   const faults = [];
   page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
   page.on("pageerror", (error) => faults.push(error.message));
+  const { origin, pathname } = new URL(url);
   page.on("request", (request) => {
-    if (new URL(request.url()).origin !== new URL(url).origin) faults.push(request.url());
+    const asked = new URL(request.url());
+    if (asked.origin !== origin || (asked.protocol === "file:" && asked.pathname !== pathname))
+      faults.push(asked.href);
   });
   const response = await page.goto(url);
   return { page, faults, response };
@@ -112,4 +115,13 @@ export function capture(name) {
       stdio: "pipe",
     });
   return { trace, printed: fs.readFileSync(path.join(captures, `${name}.txt`), "utf8") };
+}
+
+/** The text of the file that a button saves. */
+export async function downloaded(page, button) {
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByRole("button", { name: button }).click(),
+  ]);
+  return fs.readFileSync(await download.path(), "utf8");
 }

@@ -53,14 +53,18 @@ test("a running box names a function only if it has most of the samples", () => 
     dur_ns: 1,
     functions: [{ name: "hot", samples: 6 }],
   };
-  assert.equal(format.mainActivity({ ...box, samples: 10 }), "running · hot");
-  assert.equal(format.mainActivity({ ...box, samples: 40 }), "running");
+  assert.deepEqual(format.mainActivities({ ...box, samples: 10 }, 2), ["running · hot"]);
+  assert.deepEqual(format.mainActivities({ ...box, samples: 40 }, 2), ["running"]);
 });
 
 test("a box says so if its main activity is only part of its time", () => {
   const activities = [{ state: "waiting", cause: "pipe", site: "f (a.c:1)", dur_ns: 95 }];
-  assert.equal(format.mainActivity({ activities, dur_ns: 100 }), "pipe wait · f (a.c:1)");
-  assert.equal(format.mainActivity({ activities, dur_ns: 190 }), "50% pipe wait · f (a.c:1)");
+  assert.deepEqual(format.mainActivities({ activities, dur_ns: 100 }, 2), [
+    "pipe wait · f (a.c:1)",
+  ]);
+  assert.deepEqual(format.mainActivities({ activities, dur_ns: 190 }, 2), [
+    "50% pipe wait · f (a.c:1)",
+  ]);
 });
 
 test("a server works for its client, and a lock's holder delays the waiter", () => {

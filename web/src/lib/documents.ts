@@ -82,6 +82,7 @@ export interface Box extends Split {
   critical: boolean;
   evidence: Evidence;
   count: number;
+  actors: number;
   start_ns: number;
   end_ns: number;
   dur_ns: number;
@@ -106,11 +107,26 @@ export interface Edge {
   evidence: Evidence;
 }
 
+export interface Finding {
+  kind: string;
+  cost_ns: number;
+  text: string;
+  remedy: string;
+  evidence: { command: string; arguments: string[] };
+  beside: boolean;
+  culprit: Actor | null;
+  delayed: Actor | null;
+  resource: string | null;
+  site: string | null;
+  start_ns: number;
+  end_ns: number;
+}
+
 export interface Report extends Split {
   subject: { label: string; actor: Actor | null; start_ns: number; end_ns: number };
   duration_ns: number;
   summary: string;
-  findings: { kind: string; cost_ns: number; text: string }[];
+  findings: Finding[];
   notes: { kind: string; text: string }[];
 }
 

@@ -1,4 +1,4 @@
-import type { Actor, Box, Edge, Frame, Step } from "./documents";
+import type { Actor, Box, Edge, Frame, Place, SampledFunction, Step } from "./documents";
 
 const UNITS = ["ns", "µs", "ms", "s"];
 
@@ -57,20 +57,57 @@ export function activityTitle(activity: Step): string {
   return `${activity.cause ?? "unknown"} wait`;
 }
 
-/** What a box did most and where, with its share unless that is nearly all. */
-export function mainActivity(box: Box): string {
-  const [activity] = box.activities;
-  if (!activity) return "";
-  const place =
-    activity.state === "running" ? dominantFunction(box) : (activity.site ?? activity.resource);
-  const share =
-    activity.dur_ns < 0.9 * box.dur_ns ? `${percent(activity.dur_ns, box.dur_ns)} ` : "";
-  return share + activityTitle(activity) + (place ? ` · ${place}` : "");
+/** What a box did most and where, each with its share unless that is nearly all. */
+export function mainActivities(box: Box, most: number): string[] {
+  const notable = box.activities.filter(({ dur_ns }, i) => !i || dur_ns >= box.dur_ns / 10);
+  return notable.slice(0, most).map((activity) => {
+    const place =
+      activity.state === "running"
+        ? dominantFunction(box)
+        : (namedSite(activity) ?? activity.resource);
+    const share =
+      activity.dur_ns < 0.9 * box.dur_ns ? `${percent(activity.dur_ns, box.dur_ns)} ` : "";
+    const times = activity.state === "waiting" && activity.count > 1 ? ` ×${activity.count}` : "";
+    return share + activityTitle(activity) + times + (place ? ` · ${place}` : "");
+  });
+}
+
+/** The functions that its samples found most, unless one or a few samples tell the story. */
+export function mainFunctions(box: Box, most: number): string[] {
+  if (box.samples < 10 || box.running_ns < box.dur_ns / 10 || dominantFunction(box)) return [];
+  return box.functions
+    .slice(0, most)
+    .map((share) => `${percent(share.samples, box.samples)} of running · ${functionName(share)}`);
+}
+
+/** What tells a box from those of other actors of its name, or how many actors took its turns. */
+export function distinction(box: Box, boxes: readonly Box[]): string | null {
+  const { gist, actor, name, actors, count, longest } = box;
+  if (actors > 1 && actors < count) return `turns of ${counted(actors, longest.actor.kind)}`;
+  const isNamesake = (other: Box) =>
+    other.name === name && other.actor && other.actor.id !== actor?.id;
+  if (gist !== null || !actor || !boxes.some(isNamesake)) return gist;
+  return actor.tid === null ? `#${actor.id}` : `tid ${actor.tid}`;
 }
 
 /** Naming a function with few of the samples would blame it for all of the time. */
 function dominantFunction({ functions: [top], samples }: Box): string | undefined {
-  return top && top.samples > samples / 2 ? top.name : undefined;
+  return top && top.samples > samples / 2 ? functionName(top) : undefined;
+}
+
+/** Samples in code without symbols are summed under their module's path. */
+export function functionName({ name }: SampledFunction): string {
+  return name.startsWith("/") ? `unnamed code of ${baseName(name)}` : name;
+}
+
+/** An address says less than the nearest caller that has a name. */
+function namedSite({ site, stack }: Place): string | null {
+  const isAddress = (name: string | null) => name !== null && /\+0x[\da-f]+$/.test(name);
+  if (!isAddress(site)) return site;
+  const caller = stack.find(
+    (frame) => !frame.library && frame.function && !isAddress(frame.function),
+  );
+  return caller?.function ? `under ${caller.function}` : site;
 }
 
 /** Whom a box works for, or whom it keeps from a lock or a queue. */

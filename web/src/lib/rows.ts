@@ -38,7 +38,6 @@ const SIDE_LABEL_WIDTH = 46;
 /** The place in the chain of the widest box that the side can go under, if there is one. */
 function hostOf(chain: Node[], fork: number, join: number): number | undefined {
   if (join < 0) return fork + 1 < chain.length ? fork + 1 : undefined;
-  if (fork < 0) return join > 0 ? join - 1 : undefined;
   const widths = chain.slice(fork + 1, join).map((node) => node.width);
   return widths.length ? fork + 1 + widths.indexOf(Math.max(...widths)) : undefined;
 }

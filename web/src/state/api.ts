@@ -8,8 +8,8 @@ export type Loading<Document> =
   | { status: "ready"; document: Document };
 
 export function apiUrl(route: string, parameters: View): string {
-  const entries = Object.entries({ ...parameters, ...(token !== null && { token }) });
-  const query = new URLSearchParams(entries.map(([key, value]) => [key, String(value)]));
+  const query = new URLSearchParams(token === null ? {} : { token });
+  for (const [key, value] of Object.entries(parameters)) query.set(key, String(value));
   return `api/${route}?${query.toString()}`;
 }
 

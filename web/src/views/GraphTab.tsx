@@ -18,7 +18,7 @@ export function GraphTab() {
         <p class="reason">{current.message}</p>
         <p class="actions">
           <button onClick={retry}>Try again</button>
-          {!isDefaultView.value && <Link to={{ view: {} }}>Show the whole trace</Link>}
+          {!isDefaultView.value && <Link to={{ view: {} }}>Show the overview</Link>}
         </p>
       </Message>
     );

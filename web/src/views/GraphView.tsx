@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { fit, reveal, SMALLEST_READABLE } from "../lib/camera";
-import type { Graph } from "../lib/documents";
-import { emphasisOf } from "../lib/emphasis";
+import type { Box, Graph } from "../lib/documents";
+import { drawingOf, type Drawing } from "../lib/runs";
 import { selectBox, selectedMoment } from "../state/address";
 import { markedBox } from "../state/trace";
 import { BoxView } from "./BoxView";
@@ -15,19 +15,31 @@ import { useShortcuts } from "./useShortcuts";
 
 const ZOOM_STEP = 1.25;
 
+/** Selecting a box of a run opens that run for good. */
+function useDrawing(graph: Graph, selected: Box | undefined): Drawing {
+  const opened = useRef<number[]>([]);
+  const runs = useMemo(() => [...drawingOf(graph, []).runs.values()], [graph]);
+  const first = runs.find((run) => selected && run.includes(selected))?.[0]?.id;
+  if (first !== undefined && !opened.current.includes(first))
+    opened.current = [...opened.current, first];
+  return useMemo(() => drawingOf(graph, opened.current), [graph, opened.current]);
+}
+
 /** `above` shares its column, so that the details get the height of both. */
 export function GraphView({ graph, above }: { graph: Graph; above: ComponentChildren }) {
+  const selected = markedBox.value;
+  const drawing = useDrawing(graph, selected);
   const area = useRef<HTMLDivElement>(null);
   const screen = useRef<HTMLDivElement>(null);
   const world = useRef<HTMLDivElement>(null);
   // The layout is for the whole area, so that opening the details rearranges nothing.
-  const layout = useLayout(graph, area, screen);
+  const layout = useLayout(drawing, area, screen);
+  const wantsFocus = useRef(false);
   const [continuesBelow, setContinuesBelow] = useState(false);
   const { move, zoomBy } = usePanZoom(screen, ({ x, y, k }) => {
     world.current?.style.setProperty("transform", `translate(${x}px, ${y}px) scale(${k})`);
     setContinuesBelow(y + (layout?.height ?? 0) * k > (screen.current?.clientHeight ?? 0));
   });
-  const selected = markedBox.value;
   const moment = selectedMoment.value;
   const wholeNs = graph.report.duration_ns;
 
@@ -47,10 +59,11 @@ export function GraphView({ graph, above }: { graph: Graph; above: ComponentChil
     });
   };
   const step = (by: number) => {
-    const next = graph.boxes[selected ? graph.boxes.indexOf(selected) + by : 0];
+    const next = drawing.boxes[selected ? drawing.boxes.indexOf(selected) + by : 0];
     if (!next) return;
-    selectBox(next.id);
-    boxElement(area.current, next.id)?.focus({ preventScroll: true });
+    const run = drawing.runs.get(next.id);
+    selectBox((run?.at(by > 0 ? 0 : -1) ?? next).id);
+    wantsFocus.current = true;
   };
 
   useLayoutEffect(() => {
@@ -58,7 +71,10 @@ export function GraphView({ graph, above }: { graph: Graph; above: ComponentChil
     if (layout) move(() => fit(layout, size, SMALLEST_READABLE));
   }, [layout]);
   useLayoutEffect(() => {
-    if (selected) show(selected.id);
+    if (!selected || !layout?.boxes.has(selected.id)) return;
+    show(selected.id);
+    if (wantsFocus.current) boxElement(area.current, selected.id)?.focus({ preventScroll: true });
+    wantsFocus.current = false;
   }, [layout, selected]);
   useShortcuts({
     ArrowRight: () => step(1),
@@ -78,11 +94,11 @@ export function GraphView({ graph, above }: { graph: Graph; above: ComponentChil
           <div class="screen" ref={screen} role="group" aria-label="Graph of waits">
             <div class="world" ref={world}>
               {layout && <Edges layout={layout} />}
-              {graph.boxes.map((box) => (
+              {drawing.boxes.map((box) => (
                 <BoxView
                   key={box.id}
                   box={box}
-                  emphasis={emphasisOf(box, graph.boxes, wholeNs)}
+                  drawing={drawing}
                   wholeNs={wholeNs}
                   place={layout?.boxes.get(box.id)}
                   onKeyboardFocus={() => show(box.id)}

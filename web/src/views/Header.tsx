@@ -2,6 +2,7 @@ import { useEffect } from "preact/hooks";
 import type { Report } from "../lib/documents";
 import { duration } from "../lib/format";
 import { isDefaultView } from "../state/address";
+import { Sentence } from "./Sentence";
 import { SplitTimes } from "./Split";
 import { Link } from "./Link";
 
@@ -15,14 +16,16 @@ export function Header({ report }: { report: Report }) {
       <div class="subject">
         {!isDefaultView.value && (
           <nav>
-            <Link to={{ view: {} }}>Whole trace</Link> ›
+            <Link to={{ view: {} }}>Overview</Link> ›
           </nav>
         )}
         <h1 title={label}>{label}</h1>
         <strong class="total">{duration(report.duration_ns)}</strong>
         <SplitTimes split={report} />
       </div>
-      <p class="summary">{report.summary}</p>
+      <p class="summary">
+        <Sentence text={report.summary} />
+      </p>
     </header>
   );
 }

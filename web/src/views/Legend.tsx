@@ -19,6 +19,9 @@ export function Legend() {
       <li title="Deduced, rather than seen in the events">
         <i class="key-line" /> <span>inferred</span>
       </li>
+      <li title="Events were lost or not recorded for most of its time">
+        <i class="key-box gap" /> <span>gap</span>
+      </li>
       <li title="Several alike parts in one box. Click it to unfold them.">
         <b>×N</b> <span>folded</span>
       </li>

@@ -55,15 +55,18 @@ function copyHtml(parent: Element, element: Element, origin: Element): void {
   const style = getComputedStyle(element);
   const place = placeOf(element, origin);
   const border = parseFloat(style.borderTopWidth);
-  const fill = style.backgroundImage === "none" ? style.backgroundColor : style.borderTopColor;
+  // Hatching becomes its first colour.
+  const fill = /rgb\(.*?\)/.exec(style.backgroundImage)?.[0] ?? style.backgroundColor;
   const isClear = fill === "rgba(0, 0, 0, 0)";
   if (border || !isClear)
     add(parent, "rect", {
       ...place,
+      ...(place.height <= border && { height: 0.1 }),
       rx: parseFloat(style.borderTopLeftRadius),
       fill: isClear ? "none" : fill,
       ...(border && { stroke: style.borderTopColor, "stroke-width": border }),
       ...(style.borderTopStyle === "dashed" && { "stroke-dasharray": "5 4" }),
+      ...(style.borderTopStyle === "dotted" && { "stroke-dasharray": "2 2" }),
     });
   const text = element.children.length ? "" : element.textContent.trim();
   if (text) {

@@ -1,8 +1,8 @@
 import type { RefObject } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import { layOutFor } from "../lib/camera";
-import type { Graph } from "../lib/documents";
 import type { Layout, Size } from "../lib/layout";
+import type { Drawing } from "../lib/runs";
 
 const RESIZE_PAUSE_MS = 100;
 
@@ -20,7 +20,7 @@ export function roomIn(area: RefObject<HTMLElement>, screen: RefObject<HTMLEleme
 
 /** Lays out the boxes at the sizes that the browser gave them, and again when the area changes. */
 export function useLayout(
-  graph: Graph,
+  drawing: Drawing,
   area: RefObject<HTMLElement>,
   screen: RefObject<HTMLElement>,
 ): Layout | undefined {
@@ -28,7 +28,7 @@ export function useLayout(
   useLayoutEffect(() => {
     const update = () => {
       if (!area.current) return;
-      const nodes = graph.boxes.map(({ id, critical }) => {
+      const nodes = drawing.boxes.map(({ id, critical }) => {
         const element = boxElement(area.current, id);
         return {
           id,
@@ -37,7 +37,7 @@ export function useLayout(
           height: element?.offsetHeight ?? 0,
         };
       });
-      setLayout(layOutFor(nodes, graph.edges, roomIn(area, screen)));
+      setLayout(layOutFor(nodes, drawing.edges, roomIn(area, screen)));
     };
     const measure = () => `${area.current?.clientWidth ?? 0}x${area.current?.clientHeight ?? 0}`;
     let size = measure();
@@ -54,6 +54,6 @@ export function useLayout(
       clearTimeout(timer);
       observer.disconnect();
     };
-  }, [graph]);
+  }, [drawing]);
   return layout;
 }

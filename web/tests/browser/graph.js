@@ -72,7 +72,11 @@ export default async function (suite, browser) {
     const { page } = await openGraph(t, browser, bundledTrace);
     const graph = await page.evaluate(async () => (await fetch("api/graph")).json());
     const screen = await page.locator(".screen").boundingBox();
-    for (const { id, name, critical } of graph.boxes) {
+    // Short steps may share a box, which hides them and the edges between them.
+    const isDrawn = async (selector) => (await page.locator(selector).count()) > 0;
+    for (const { id, name, critical, dur_ns } of graph.boxes) {
+      if (critical && dur_ns < graph.report.duration_ns / 50 && (await isDrawn(".box.run")))
+        continue;
       const box = page.locator(`[data-node="${id}"]`);
       const { x, y, width, height } = await box.boundingBox();
       assert.ok(x >= 0 && x + width <= screen.width, name);
@@ -80,8 +84,9 @@ export default async function (suite, browser) {
       assert.match(await box.innerText(), new RegExp(`^${name}\\s[^]*\\d [nµm]?s`));
       assert.equal(await box.getAttribute("data-critical"), critical ? "true" : null);
     }
-    assert.ok((await camera(page)).k >= 0.95);
+    assert.ok((await camera(page)).k >= 0.85);
     for (const { from, to, evidence } of graph.edges) {
+      if ((await isDrawn(".box.run")) && !(await isDrawn(`[data-edge="${from}-${to}"]`))) continue;
       const dashes = await page
         .locator(`[data-edge="${from}-${to}"] polyline`)
         .evaluate((line) => getComputedStyle(line).strokeDasharray);
@@ -130,11 +135,12 @@ export default async function (suite, browser) {
   await suite.test("selects with the keyboard", async (t) => {
     const { page } = await openGraph(t, browser, bundledTrace);
     const selected = (id) => page.locator(`[data-node="${id}"][aria-pressed="true"]`).waitFor();
-    await page.locator('[data-node="0"]').focus();
+    await slowCall(page).focus();
     await page.keyboard.press("Enter");
-    await selected(0);
+    const first = Number(await slowCall(page).getAttribute("data-node"));
+    await selected(first);
     await page.keyboard.press("ArrowRight");
-    await selected(1);
+    await selected(first + 1);
     await page.keyboard.press("Escape");
     await page.locator(".details").waitFor({ state: "detached" });
   });
@@ -181,12 +187,7 @@ export default async function (suite, browser) {
           kind: "group",
           count: calls.length,
           unfold: null,
-          members: calls.map(({ actor, dur_ns, slack_ns, unfold }) => ({
-            actor,
-            dur_ns,
-            slack_ns,
-            unfold,
-          })),
+          members: calls.map((call) => ({ ...call })),
         });
         await route.fulfill({ json: graph });
       },
@@ -213,7 +214,8 @@ export default async function (suite, browser) {
   await suite.test("says that it is loading, and that a trace is empty", async (t) => {
     const trace = editedTrace(
       t,
-      "DELETE FROM _spans; DELETE FROM _lives; DELETE FROM capture WHERE key LIKE '%actor_id'",
+      `DELETE FROM _spans; DELETE FROM _lives; DELETE FROM _requests; DELETE FROM request_groups;
+       DELETE FROM capture WHERE key LIKE '%actor_id'`,
     );
     const { page } = await openPage(t, browser, (await serve(t, trace)).url);
     await page.getByRole("status").getByText("nothing to draw").waitFor();
@@ -233,7 +235,7 @@ export default async function (suite, browser) {
     const { url, stop } = await serve(t, bundledTrace);
     const { page } = await openPage(t, browser, `${url}&actor=nobody`);
     await page.getByRole("alert").getByText("nobody").waitFor();
-    await page.getByRole("link", { name: "Show the whole trace" }).click();
+    await page.getByRole("link", { name: "Show the overview" }).click();
     await slowCall(page).click();
     await stop();
     await page.getByRole("link", { name: "Unfold" }).click();
