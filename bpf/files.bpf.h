@@ -16,6 +16,15 @@ struct port_marks {
 
 SHARED_ARRAY(ports, struct port_marks, 1);
 
+// The same for Unix sockets, whose connections share their listener's address.
+enum { SERVED_ADDRESSES = 4096 };
+SHARED_ARRAY(served_addresses, __u64, SERVED_ADDRESSES);
+
+static __always_inline __u64 *address_mark(const struct unix_address *address)
+{
+    return element(&served_addresses, hash_mix(1, (__u64)address) % SERVED_ADDRESSES);
+}
+
 struct open_file {
     __u64 key;
     __u64 object; // the pipe, the sock, or an anonymous file's state
@@ -100,7 +109,11 @@ static __always_inline void describe_socket(struct file_record *record, struct o
         if (length <= sizeof(socket->unix_name))
             bpf_core_read(socket->unix_name, length, &name->name[0].sun_path);
         socket->accepted = own && file->peer;
+        __u64 *served = address_mark(own);
+        if (own && served)
+            *served = (__u64)own;
         socket->peer_pid = visible_pid((__u64)BPF_CORE_READ(sk, sk_peer_pid));
+        socket->peer_inode = BPF_CORE_READ((struct sock *)peer, sk_socket, file, f_inode, i_ino);
         record->outbound = file->peer;
     } else if (socket->family == AF_INET || socket->family == AF_INET6) {
         read_addresses(sk, socket->local, socket->remote);

@@ -194,8 +194,10 @@ struct sock {
     __u16 sk_type, sk_protocol;
     __u32 sk_max_ack_backlog;
     struct pid *sk_peer_pid;
+    struct socket *sk_socket;
 };
 struct socket {
+    struct file *file;
     struct sock *sk;
 };
 struct inet_sock {

@@ -67,6 +67,7 @@ struct settings {
     __u64 ring_bytes;
     __u32 scope;
     __u32 namespace_inode; // every pid here and in records is as the recorder sees it
+    __u32 has_spans;       // every program is then held at its start
     __u32 own_pids[2];
     __u32 targets[MAX_TARGETS];
     __u8 call_classes[MAX_SYSCALLS];
@@ -242,6 +243,7 @@ struct socket_addresses {
     __u16 family, type, protocol;
     __u8 accepted, listening;
     __u32 peer_pid;
+    __u32 peer_inode; // of a Unix socket; 0 before it is accepted and after it is closed
     char unix_name[108];
 };
 

@@ -5,7 +5,14 @@
 #include "records.h"
 
 // In-process modules know their number, so these never change.
-enum adapter_id { ADAPTER_HEADER = 1, ADAPTER_TOKIO, ADAPTER_ASYNCIO, ADAPTER_GO, ADAPTER_LIMIT };
+enum adapter_id {
+    ADAPTER_HEADER = 1,
+    ADAPTER_TOKIO,
+    ADAPTER_ASYNCIO,
+    ADAPTER_GO,
+    ADAPTER_SPAN,
+    ADAPTER_LIMIT
+};
 
 // A probe's attach cookie is its adapter above the adapter's own 24 bits.
 enum { COOKIE_BITS = 24, COOKIE_MARKS = (1 << COOKIE_BITS) - 1 };

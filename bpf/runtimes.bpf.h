@@ -252,7 +252,7 @@ static __always_inline bool starts_runtime(struct pt_regs *regs, enum call_class
 static __always_inline void hold(struct task_struct *task, __u8 *mark, struct pt_regs *regs,
                                  enum call_class class)
 {
-    if (*mark & MARK_UNEXAMINED && starts_runtime(regs, class)) {
+    if (*mark & MARK_UNEXAMINED && (settings.has_spans || starts_runtime(regs, class))) {
         *mark = (*mark & ~MARK_UNEXAMINED) | MARK_HELD;
         struct record *nudge = reserve(sizeof(*nudge), RECORD_NUDGE, bpf_ktime_get_ns(), 0);
         if (nudge)

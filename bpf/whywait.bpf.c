@@ -5,6 +5,7 @@
 #include "header.bpf.h"
 #include "lifecycle.bpf.h"
 #include "sched.bpf.h"
+#include "span.bpf.h"
 #include "tokio.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -13,7 +13,7 @@ enum { DEFAULT_SAMPLE_HZ = 997, WHOLE_SYSTEM_SAMPLE_HZ = 97, FASTEST_SAMPLE_HZ =
 
 struct flags {
     char *output, *cgroup, *duration, *buffer, *sample_hz;
-    char **pid_lists;
+    char **pid_lists, **spans;
     gboolean everything, open;
 };
 
@@ -52,6 +52,22 @@ static bool parse_limits(const struct flags *flags, struct recording_options *op
     options->sample_hz = hz;
     // The kernel wants a power of two.
     options->buffer_bytes = INT64_C(1) << g_bit_storage(buffer - 1);
+    return true;
+}
+
+static bool choose_spans(char **spans, struct recording_options *options, GError **error)
+{
+    options->spans = spans;
+#ifndef __x86_64__
+    if (spans)
+        return fail(error, "--span works only on x86-64");
+#endif
+    for (size_t i = 0; spans && spans[i]; i++) {
+        if (i == MOST_SPANS)
+            return fail_usage(error, "--span takes at most %d functions", MOST_SPANS);
+        if (!*g_strstrip(spans[i]))
+            return fail_usage(error, "--span needs the name of a function");
+    }
     return true;
 }
 
@@ -105,7 +121,8 @@ static int record(const struct command *command, const struct flags *flags, char
     struct recording_options options = {.output = flags->output ?: "trace.db", .tell = tell};
     struct recording_result result = {.status = STATUS_OWN_FAILURE};
     if (choose_target(flags, operands, pids, &options, &error) &&
-        parse_limits(flags, &options, &error) && record_trace(&options, &result, &error) &&
+        parse_limits(flags, &options, &error) && choose_spans(flags->spans, &options, &error) &&
+        record_trace(&options, &result, &error) &&
         !(finish_and_report(options.output, &error) &&
           (!flags->open || serve_until_stopped(options.output, 0, true, stderr, &error))))
         result.status = STATUS_OWN_FAILURE;
@@ -129,6 +146,8 @@ static int run(const struct command *command, char **arguments)
          "Stop after this long, such as 10s", "TIME"},
         {"open", 0, 0, G_OPTION_ARG_NONE, &flags.open,
          "Then show the trace in a browser, until Ctrl-C", NULL},
+        {"span", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags.spans,
+         "Take each call of this function as a request", "FUNCTION"},
         {"buffer-size", 0, 0, G_OPTION_ARG_FILENAME, &flags.buffer,
          "The kernel's buffer (32M); raise it if events are lost", "SIZE"},
         {"sample-hz", 0, 0, G_OPTION_ARG_FILENAME, &flags.sample_hz,
@@ -145,6 +164,7 @@ static int run(const struct command *command, char **arguments)
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(flags.pid_lists);
+    g_strfreev(flags.spans);
     return status;
 }
 

@@ -132,11 +132,28 @@ static void name_connection(struct files *files, struct open_file *file,
                                        socket->peer_pid, false});
 }
 
+// Where only one end of an earlier connection was traced, its other end was never claimed.
+static void retire_stale(struct files *files, const struct file_record *record)
+{
+    const struct socket_addresses *socket = &record->socket;
+    const struct channel *in = id_map_get(files->channels, record->inbound);
+    const struct channel *out = id_map_get(files->channels, record->outbound);
+    uint32_t peer = socket->peer_inode;
+    if (in && in->writer &&
+        (peer ? (uint32_t)in->writer != peer : socket->accepted && in->role == CARRIES_REPLIES))
+        id_map_remove(files->channels, record->inbound);
+    if (out && out->reader &&
+        (peer ? (uint32_t)out->reader != peer : socket->accepted && out->role == CARRIES_REQUESTS))
+        id_map_remove(files->channels, record->outbound);
+}
+
 static void connect_socket(struct files *files, struct open_file *file,
                            const struct file_record *record)
 {
     const struct socket_addresses *socket = &record->socket;
     uint64_t inode = record->identity.inode;
+    if (file->type == FILE_UNIX && socket->type != SOCK_DGRAM && record->outbound)
+        retire_stale(files, record);
     file->inbound = claim(files, record->inbound, inode, false, true);
     if (record->outbound) {
         file->outbound = claim(files, record->outbound, inode, true, socket->type != SOCK_DGRAM);

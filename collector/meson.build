@@ -11,6 +11,7 @@ embedded_asyncio = custom_target(
 )
 
 subdir('runtimes/go')
+subdir('runtimes/span')
 subdir('runtimes/tokio')
 
 collector_needs = [
@@ -60,6 +61,7 @@ collector = declare_dependency(
       embedded_asyncio,
       embedded_bpf,
       go_sources,
+      span_sources,
       tokio_sources,
     ],
     dependencies: collector_needs,

@@ -171,7 +171,8 @@ static bool add_symbols(struct module *module, Elf *elf, unsigned table_type)
             if (!name || !*name || !entry.st_size || entry.st_shndx == SHN_UNDEF ||
                 (type != STT_FUNC && type != STT_OBJECT && type != STT_GNU_IFUNC))
                 continue;
-            struct symbol symbol = {entry.st_value, entry.st_size, name, rank_of(&entry, name)};
+            struct symbol symbol = {entry.st_value, entry.st_size, name, rank_of(&entry, name),
+                                    type == STT_FUNC};
             g_array_append_val(module->symbols, symbol);
             found = true;
         }
@@ -211,6 +212,12 @@ bool module_has_symbol_table(struct module *module)
 {
     prepare(module);
     return module->has_symbol_table;
+}
+
+const GArray *module_symbols(struct module *module)
+{
+    prepare(module);
+    return module->symbols;
 }
 
 const struct symbol *module_symbol(struct module *module, uint64_t address)

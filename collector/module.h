@@ -14,6 +14,7 @@ struct symbol {
     uint64_t address, size;
     const char *name;
     int rank; // among aliases, the lowest is shown
+    bool is_function;
 };
 
 struct module {
@@ -53,6 +54,8 @@ uint64_t module_bias(const struct module *module, uint64_t start, uint64_t offse
 bool module_file_offset(const struct module *module, uint64_t address, uint64_t *offset);
 
 bool module_has_symbol_table(struct module *module);
+// Its struct symbols, by address.
+const GArray *module_symbols(struct module *module);
 const struct symbol *module_symbol(struct module *module, uint64_t address);
 // The unwind rules at an address, for free(); or NULL.
 Dwarf_Frame *module_frame(struct module *module, uint64_t address);

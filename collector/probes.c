@@ -78,12 +78,13 @@ static struct bpf_map *map(struct probes *probes, const char *name)
 }
 
 // Hooks that only refine the picture are left out where the kernel lacks them.
-static void choose_programs(struct probes *probes)
+static void choose_programs(struct probes *probes, const struct settings *settings)
 {
     g_autofree char *kernel_types = NULL;
     size_t size = 0;
     g_file_get_contents(KERNEL_TYPES, &kernel_types, &size, NULL);
-    static const char *const optional[] = {"io_uring_task_add", "irq_work", "call_function"};
+    static const char *const optional[] = {"io_uring_task_add", "irq_work", "call_function",
+                                           "sk_data_ready"};
     struct bpf_program *hook;
     bpf_object__for_each_program(hook, probes->object)
     {
@@ -100,6 +101,8 @@ static void choose_programs(struct probes *probes)
     // Its first argument was something else before.
     if (!kernel_is_at_least(6, 0))
         bpf_program__set_autoload(program(probes, "on_uring_ready"), false);
+    if (program(probes, "on_span_probe"))
+        bpf_program__set_autoload(program(probes, "on_span_probe"), settings->has_spans);
     bpf_program__set_autoload(program(probes, "snapshot"), probes->scope != SCOPE_LAUNCH);
 }
 
@@ -145,7 +148,7 @@ static bool load(struct probes *probes, struct settings *settings, GError **erro
         bpf_object__open_mem(embedded_whywait_bpf_o, embedded_whywait_bpf_o_size, &options);
     if (!probes->object)
         return refused(error, "read the BPF programs", errno);
-    choose_programs(probes);
+    choose_programs(probes, settings);
     int result = bpf_map__set_initial_value(map(probes, ".rodata"), settings, sizeof(*settings))
                      ?: bpf_map__set_max_entries(map(probes, "ring"), settings->ring_bytes)
                      ?: bpf_object__load(probes->object);

@@ -13,6 +13,7 @@
 #include "collector/launch.h"
 #include "collector/privileges.h"
 #include "collector/requirements.h"
+#include "collector/runtimes/span/span.h"
 #include "collector/scope.h"
 #include "collector/trace_file.h"
 #include "collector/translate.h"
@@ -32,7 +33,7 @@ struct recorder {
     struct translator *translator;
     int signals;
     sigset_t old_mask;
-    bool stop_requested;
+    bool stop_requested, checked_spans;
 };
 
 static G_GNUC_PRINTF(2, 3) void tell(const struct recorder *recorder, const char *format, ...)
@@ -119,7 +120,8 @@ static bool prepare_command(struct recorder *recorder, GError **error)
 static bool start(struct recorder *recorder, GError **error)
 {
     const struct recording_options *options = recorder->options;
-    struct settings settings = {.ring_bytes = options->buffer_bytes};
+    struct settings settings = {.ring_bytes = options->buffer_bytes,
+                                .has_spans = options->spans != NULL};
     if (!requirements_met(error) || (options->command && !prepare_command(recorder, error)) ||
         !scope_settings(options, recorder->launch.pid, &settings, error) ||
         !(recorder->broker = broker_start(error)))
@@ -188,6 +190,15 @@ static bool is_over(struct recorder *recorder, uint64_t now, uint64_t *reaped_ns
                           now - *reaped_ns > LAST_SWITCH_PATIENCE_NS);
 }
 
+// Once, so that nobody records for long in vain. The function may yet come with later code.
+static void warn_of_spans(struct recorder *recorder)
+{
+    g_autoptr(GError) missing = NULL;
+    if (!recorder->checked_spans && !spans_check(recorder->host, &missing))
+        tell(recorder, "%s (so far)", missing->message);
+    recorder->checked_spans = true;
+}
+
 static bool run(struct recorder *recorder, GError **error)
 {
     uint64_t now = monotonic_ns(), committed = now, checked = now, drained = 0, reaped = 0;
@@ -201,6 +212,7 @@ static bool run(struct recorder *recorder, GError **error)
             break;
         if (now - committed > COMMIT_EVERY_NS) {
             committed = now;
+            warn_of_spans(recorder);
             if (!commit(recorder, drained, error))
                 return false;
         }
@@ -234,14 +246,18 @@ bool record_trace(const struct recording_options *options, struct recording_resu
                   GError **error)
 {
     struct recorder recorder = {.options = options, .host = host_new(options->tell), .signals = -1};
+    if (options->spans)
+        spans_choose(recorder.host, options->spans);
     bool started = start(&recorder, error);
     // What was already running is examined, and probed, before the user is told to go ahead.
     if (started && !options->command)
         collect(&recorder, false);
+    started = started && (!options->pids || spans_check(recorder.host, error));
     if (started && !options->command && !options->duration_ns)
         tell(&recorder, "recording; press Ctrl-C to stop");
-    bool recorded = started && run(&recorder, error);
+    bool recorded = started && run(&recorder, error) && spans_check(recorder.host, error);
 
+    spans_free(recorder.host);
     host_free(recorder.host);
     translator_free(recorder.translator);
     writer_free(recorder.writer);

@@ -3,6 +3,8 @@
 
 #include "store/db.h"
 
+enum { MOST_SPANS = 16 };
+
 struct recording_options {
     const char *output;
     // Exactly one of these four.
@@ -11,6 +13,7 @@ struct recording_options {
     const char *cgroup;
     bool everything;
 
+    char *const *spans;  // names of functions, or NULL
     int64_t duration_ns; // 0 for no limit
     int64_t buffer_bytes;
     unsigned sample_hz;

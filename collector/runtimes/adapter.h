@@ -12,7 +12,8 @@
 struct host;
 
 struct adapter {
-    const char *name; // as `actors.runtime` shows it
+    const char *name;   // as `actors.runtime` shows it
+    bool follows_forks; // it is shown the code of a child that has not called exec
 
     // Any hook may be NULL. `*state` is the adapter's own, one per process, and starts as NULL.
 
@@ -21,6 +22,8 @@ struct adapter {
     // A process has mapped a file of code, or had it mapped when the capture began.
     void (*code_mapped)(struct host *host, struct traced_process *process, void **state,
                         struct module *module, uint64_t bias);
+    // Whether a program that is held at its start should stay so until it has mapped more code.
+    bool (*keeps_holding)(struct host *host, void *state);
     // A probe that it attached has been hit, or its in-process module has written marks.
     void (*record)(struct host *host, struct traced_process *process, void **state,
                    struct moment moment, const struct runtime_record *record, size_t size);
@@ -55,6 +58,9 @@ void host_show_stack(struct host *host, uint32_t stack);
 
 // A wait for the file that the kernel side's file_key() gave this key.
 struct awaited host_file(struct host *host, uint64_t key, bool writing);
+
+// The task, of any runtime, that a thread of the process is polling; or else the thread.
+uint32_t host_actor_on(struct host *host, struct traced_process *process, uint32_t thread);
 
 // Reads the memory of a process that is still alive.
 bool host_read(struct host *host, struct traced_process *process, uint64_t address, void *bytes,

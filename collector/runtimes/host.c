@@ -11,12 +11,12 @@
 extern const struct adapter asyncio_adapter;
 extern const struct adapter go_adapter;
 extern const struct adapter header_adapter;
+extern const struct adapter span_adapter;
 extern const struct adapter tokio_adapter;
 
 static const struct adapter *const adapters[ADAPTER_LIMIT] = {
-    [ADAPTER_ASYNCIO] = &asyncio_adapter,
-    [ADAPTER_GO] = &go_adapter,
-    [ADAPTER_HEADER] = &header_adapter,
+    [ADAPTER_ASYNCIO] = &asyncio_adapter, [ADAPTER_GO] = &go_adapter,
+    [ADAPTER_HEADER] = &header_adapter,   [ADAPTER_SPAN] = &span_adapter,
     [ADAPTER_TOKIO] = &tokio_adapter,
 };
 
@@ -30,7 +30,8 @@ struct hosted_process {
     struct host *host;
     GArray *links;   // descriptors
     bool was_probed; // or would have been, had it lived
-    int memory;      // a descriptor, once needed
+    bool is_held;
+    int memory; // a descriptor, once needed
 };
 
 struct host {
@@ -132,18 +133,40 @@ static struct hosted_process *owner_of(const struct host *host, struct traced_pr
     return (struct hosted_process *)(view - host->current);
 }
 
+static void show_code(struct host *host, struct hosted_process *process,
+                      const struct mapping *mapping, bool is_inherited)
+{
+    if (!module_is_native(mapping->module))
+        return;
+    FOR_EACH_ADAPTER_WITH(host, code_mapped)
+    {
+        if (!is_inherited || adapters[host->current]->follows_forks)
+            adapters[host->current]->code_mapped(host, view_of(host, process),
+                                                 &process->states[host->current], mapping->module,
+                                                 mapping->bias);
+    }
+}
+
+static void release_if_ready(struct host *host, struct hosted_process *process, uint64_t image)
+{
+    process->is_held = false;
+    FOR_EACH_ADAPTER_WITH(host, keeps_holding)
+    {
+        process->is_held |=
+            adapters[host->current]->keeps_holding(host, process->states[host->current]);
+    }
+    if (!process->is_held)
+        probes_release(host->probes, image);
+}
+
 void host_code_mapped(struct host *host, const struct address_space *space,
                       const struct mapping *mapping)
 {
     struct hosted_process *process = id_map_get(host->processes, space->image);
-    if (!process || !module_is_native(mapping->module))
-        return;
-    FOR_EACH_ADAPTER_WITH(host, code_mapped)
-    {
-        adapters[host->current]->code_mapped(host, view_of(host, process),
-                                             &process->states[host->current], mapping->module,
-                                             mapping->bias);
-    }
+    if (process)
+        show_code(host, process, mapping, false);
+    if (process && process->is_held)
+        release_if_ready(host, process, space->image);
 }
 
 void host_process_began(struct host *host, const struct address_space *space,
@@ -156,17 +179,17 @@ void host_process_began(struct host *host, const struct address_space *space,
     process->links = g_array_new(false, false, sizeof(int));
     process->memory = -1;
     id_map_put(host->processes, space->image, process);
-    // Most forks are about to exec, so they get no probes.
-    if (origin == ORIGIN_FORK)
-        return;
     g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < space->code->len; i++) {
         const struct mapping *mapping = &g_array_index(space->code, struct mapping, i);
         if (g_hash_table_add(shown, mapping->module))
-            host_code_mapped(host, space, mapping);
+            show_code(host, process, mapping, origin == ORIGIN_FORK);
     }
-    probes_release(host->probes, space->image);
-    if (program_key && !process->was_probed)
+    // Most forks are about to exec, so runtimes do not probe them, and they are never held.
+    if (origin == ORIGIN_FORK)
+        return;
+    release_if_ready(host, process, space->image);
+    if (program_key && !process->was_probed && !process->is_held)
         probes_release(host->probes, program_key);
     if (origin == ORIGIN_EXEC && process->was_probed && monotonic_ns() - began_ns > SURELY_HELD_NS)
         host_warn(host, "a program's probes went on late, so its first tasks may be missing");
@@ -254,6 +277,20 @@ const char *host_publish(struct host *host, const char *name, const char *conten
     char *folder = publish_file(name, contents, size);
     g_ptr_array_add(host->folders, folder);
     return folder;
+}
+
+void **host_state_of(struct host *host, enum adapter_id adapter)
+{
+    return &host->states[adapter];
+}
+
+uint32_t host_actor_on(struct host *host, struct traced_process *process, uint32_t thread)
+{
+    const struct traced_process *views = owner_of(host, process)->views;
+    for (int id = 0; id < ADAPTER_LIMIT; id++)
+        if (views[id].tasks && tasks_polled_by(views[id].tasks, thread))
+            return tasks_polled_by(views[id].tasks, thread);
+    return thread;
 }
 
 void **host_state(struct host *host)

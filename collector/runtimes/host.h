@@ -10,6 +10,9 @@
 struct host *host_new(void (*tell)(const char *message));
 void host_free(struct host *host);
 
+// What host_state() gives that adapter.
+void **host_state_of(struct host *host, enum adapter_id adapter);
+
 // The environment for a launched command, for g_strfreev().
 char **host_environment(struct host *host);
 

@@ -245,7 +245,7 @@ void task_release(struct tasks *tasks, struct moment at, uint32_t lock)
 void request_begin(struct tasks *tasks, struct moment at, uint64_t key, const char *name)
 {
     id_map_put_number(tasks->requests, key,
-                      writer_request(tasks->sink->writer, at.ts, tasks->pid, "header", name));
+                      writer_request(tasks->sink->writer, at.ts, tasks->pid, tasks->runtime, name));
 }
 
 void request_end(struct tasks *tasks, struct moment at, uint64_t key)

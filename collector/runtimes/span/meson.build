@@ -1,0 +1,1 @@
+span_sources = files('adapter.c', 'exits.c', 'functions.c')
