@@ -1,4 +1,5 @@
 causal_needs = [store, dependency('libcjson', include_type: 'system')]
+subdir('fanouts')
 subdir('findings')
 causal = declare_dependency(
   link_with: static_library(
@@ -39,6 +40,7 @@ causal = declare_dependency(
       'wall_clock.c',
       'waypoints.c',
     ],
+    fanout_sources,
     findings_sources,
     dependencies: causal_needs,
   ),

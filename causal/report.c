@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "causal/documents.h"
+#include "causal/fanouts/joins.h"
 #include "causal/findings/findings.h"
 #include "causal/requests_json.h"
 #include "causal/sentences.h"
@@ -162,7 +163,9 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
     tally_init(&whole);
     tally_add_path(&whole, analysis->names, path);
 
-    g_autoptr(GPtrArray) findings = findings_of(analysis, path);
+    g_autoptr(GPtrArray) families = families_on(analysis, path);
+    g_autoptr(GArray) batches = batches_of(analysis, path, families);
+    g_autoptr(GPtrArray) findings = findings_of(analysis, path, batches);
     cJSON *report = json_document("report");
     cJSON_AddItemToObject(report, "subject", json_subject(analysis, path->subject));
     json_int(report, "duration_ns", duration);
@@ -176,6 +179,8 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
     cJSON_AddItemToObject(report, "branches", branches_json(analysis, fold));
     cJSON_AddItemToObject(report, "findings", findings_json(analysis, findings));
     cJSON_AddItemToObject(report, "requests", requests_in_report(analysis, path->subject));
+    cJSON_AddItemToObject(report, "batches", batches_json(analysis->names, batches));
+    cJSON_AddItemToObject(report, "joins", joins_json(analysis, path, families));
     cJSON_AddItemToObject(report, "notes", notes_json(analysis, path->subject, &whole));
     return report;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "causal/json.h"
+#include "causal/sentences.h"
 #include "causal/units.h"
 #include "cli/cli.h"
 
@@ -85,6 +86,33 @@ static void print_section(FILE *out, const char *title, const cJSON *items, int 
         fprintf(out, "  ... and %d more.\n", count - most);
 }
 
+static void print_with_parts(FILE *out, const char *title, const cJSON *item, const char *parts)
+{
+    fprintf(out, "\n%s: ", title);
+    print_text(out, text_of(item, "text"));
+    fputc('\n', out);
+    const cJSON *part;
+    cJSON_ArrayForEach(part, cJSON_GetObjectItem(item, parts))
+    {
+        fputs("  ", out);
+        print_text(out, text_of(part, "text"));
+        fputc('\n', out);
+    }
+}
+
+static void print_fan_outs(FILE *out, const cJSON *report)
+{
+    const cJSON *item;
+    cJSON_ArrayForEach(item, cJSON_GetObjectItem(report, "batches"))
+        print_with_parts(out, "Batch", item, "phases");
+    // The branches of a single join are among those off the path.
+    cJSON_ArrayForEach(item, cJSON_GetObjectItem(report, "joins"))
+    {
+        if (number_of(item, "rounds") > 1)
+            print_with_parts(out, "Join", item, "branches");
+    }
+}
+
 void print_word(FILE *out, const char *word)
 {
     bool is_plain =
@@ -105,6 +133,29 @@ static void print_evidence(FILE *out, const cJSON *evidence, const char *file)
         print_word(out, cJSON_GetStringValue(argument) ?: "");
 }
 
+// The program's own frames, if there is more to them than the one that the text names.
+static void print_callers(FILE *out, const cJSON *stack)
+{
+    enum { MOST_FRAMES = 4, LONGEST_FUNCTION = 60 };
+    g_autoptr(GString) text = g_string_new(NULL);
+    int count = 0;
+    const cJSON *frame;
+    cJSON_ArrayForEach(frame, stack)
+    {
+        if (cJSON_IsTrue(cJSON_GetObjectItem(frame, "library")) || count++ >= MOST_FRAMES)
+            continue;
+        g_string_append(text, count > 1 ? " < " : "");
+        append_shortened(text, text_of(frame, "function"), LONGEST_FUNCTION);
+        g_autofree char *file = g_path_get_basename(text_of(frame, "file"));
+        if (number_of(frame, "line"))
+            g_string_append_printf(text, " (%s:%" PRId64 ")", file, number_of(frame, "line"));
+    }
+    if (count > 1) {
+        fputs("\n     Stack: ", out);
+        print_text(out, text->str);
+    }
+}
+
 static void print_finding(FILE *out, int number, const cJSON *finding, int64_t total,
                           const char *file)
 {
@@ -120,6 +171,7 @@ static void print_finding(FILE *out, int number, const cJSON *finding, int64_t t
     }
     fputs(":\n     ", out);
     print_text(out, text_of(finding, "text"));
+    print_callers(out, cJSON_GetObjectItem(finding, "stack"));
     fputs("\n     Remedy: ", out);
     print_text(out, text_of(finding, "remedy"));
     fputs("\n     See: ", out);
@@ -155,6 +207,7 @@ void print_report(FILE *out, const char *report_document, const char *file)
     }
     print_findings(out, cJSON_GetObjectItem(report, "findings"), total, file);
     print_section(out, "Requests", cJSON_GetObjectItem(report, "requests"), MOST_ITEMS);
+    print_fan_outs(out, report);
     print_section(out, "Off the path", cJSON_GetObjectItem(report, "branches"), MOST_ITEMS);
     print_section(out, "Notes", cJSON_GetObjectItem(report, "notes"), MOST_ITEMS);
 }

@@ -36,7 +36,8 @@ void find_cpu_starved(struct inquiry *inquiry)
         id_map_add(waiters, step->actor, step_ns(step));
         longest = !longest || step_ns(step) > step_ns(longest) ? step : longest;
     }
-    if (!longest || !is_notable(inquiry, tally.ns))
+    int64_t duration = path->subject.to - path->subject.from;
+    if (!longest || !is_notable(inquiry, tally.ns) || tally.ns < duration / 100 * NOTABLE_PERCENT)
         return;
     uint32_t rival = id_map_largest(tally.rivals);
     GString *text = g_string_new(NULL);

@@ -17,25 +17,40 @@ static const struct kind {
 } kinds[] = {
     {find_gil, ON_ALL},
     {find_pool_queue, ON_WORK},
+    {find_pool_slots, ON_WORK | STANDING_THREAD},
     {find_blocked_loop, ON_WORK},
     {find_lock_delays, ON_ALL},
     // A stage of a pipeline that waits for the next is only idle.
     {find_back_pressure, STANDING_MAIN | STANDING_REQUEST | STANDING_THREAD},
     {find_mailbox_backlog, ON_WORK},
+    {find_straggler, STANDING_MAIN},
+    {find_pool_workers, STANDING_MAIN},
+    {find_serial_calls, STANDING_MAIN | STANDING_REQUEST},
     {find_cpu_starved, STANDING_MAIN | STANDING_REQUEST},
 };
 
-static GPtrArray *inquire(struct analysis *analysis, const struct path *path,
-                          enum standing standing, bool is_default)
+// A busy machine stretches a subject, and must not hide what is wrong with it.
+static int64_t time_in_own_hands(struct catalog *names, const struct path *path)
+{
+    int64_t ns = path->subject.to - path->subject.from;
+    for (size_t i = 0; i < path->steps->len; i++) {
+        const struct step *step = path_step(path, i);
+        if (step->state == STATE_READY && !step->via && step->behind[0] &&
+            catalog_actor(names, step->behind[0])->role != ROLE_TRACED)
+            ns -= step_ns(step);
+    }
+    return ns;
+}
+
+static GPtrArray *inquire(struct inquiry inquiry, const struct path *path, enum standing standing)
 {
     g_autofree bool *explained = g_new0(bool, path->steps->len);
-    struct inquiry inquiry = {.analysis = analysis,
-                              .names = analysis->names,
-                              .path = path,
-                              .standing = standing,
-                              .is_default = is_default,
-                              .explained = explained,
-                              .findings = g_ptr_array_new_with_free_func(finding_free)};
+    inquiry.path = path;
+    inquiry.standing = standing;
+    inquiry.is_default &= standing == STANDING_MAIN;
+    inquiry.explained = explained;
+    inquiry.own_ns = time_in_own_hands(inquiry.names, path);
+    inquiry.findings = g_ptr_array_new_with_free_func(finding_free);
     for (size_t i = 0; i < G_N_ELEMENTS(kinds) && path->steps->len; i++)
         if (kinds[i].standings & standing)
             kinds[i].find(&inquiry);
@@ -50,7 +65,9 @@ static int by_rank(const void *left, const void *right)
 
 static bool is_same_trouble(struct catalog *names, const struct finding *a, const struct finding *b)
 {
-    if (a->resource && a->resource == b->resource)
+    // One read-write lock is several futexes.
+    const char *resource = catalog_resource(names, a->resource)->name;
+    if (resource && g_strcmp0(resource, catalog_resource(names, b->resource)->name) == 0)
         return true;
     // One pool's jobs, or one CPU's rivals, go by many names.
     return g_str_equal(a->kind, b->kind) &&
@@ -68,8 +85,9 @@ static struct finding *same_trouble(struct catalog *names, const GPtrArray *find
     return NULL;
 }
 
-static GPtrArray *inquire_of_others(struct analysis *analysis, struct subject within)
+static GPtrArray *inquire_of_others(const struct inquiry *shared, struct subject within)
 {
+    struct analysis *analysis = shared->analysis;
     GPtrArray *found = g_ptr_array_new_with_free_func(finding_free);
     g_autoptr(GArray) others = other_subjects(analysis, within);
     for (size_t i = 0, steps = 0; i < others->len && steps < MAX_STEPS_OF_OTHERS; i++) {
@@ -80,7 +98,7 @@ static GPtrArray *inquire_of_others(struct analysis *analysis, struct subject wi
             continue;
         path->subject.start = path->subject.from = path_step(path, 0)->start;
         steps += path->steps->len;
-        g_ptr_array_extend_and_steal(found, inquire(analysis, path, other->standing, false));
+        g_ptr_array_extend_and_steal(found, inquire(*shared, path, other->standing));
     }
     return found;
 }
@@ -96,17 +114,17 @@ static void append_others(struct finding *finding)
 }
 
 // Each trouble is told once, by the path that it cost most.
-static void add_findings_beside(GPtrArray *findings, struct analysis *analysis,
+static void add_findings_beside(GPtrArray *findings, const struct inquiry *shared,
                                 struct subject within)
 {
-    g_autoptr(GPtrArray) found = inquire_of_others(analysis, within);
+    g_autoptr(GPtrArray) found = inquire_of_others(shared, within);
     g_autoptr(GPtrArray) distinct = g_ptr_array_new();
     g_ptr_array_sort(found, by_rank);
     for (size_t i = 0; i < found->len; i++) {
         struct finding *finding = found->pdata[i];
-        if (same_trouble(analysis->names, findings, finding))
+        if (same_trouble(shared->names, findings, finding))
             continue;
-        struct finding *first = same_trouble(analysis->names, distinct, finding);
+        struct finding *first = same_trouble(shared->names, distinct, finding);
         if (first)
             first->subjects++;
         else
@@ -124,15 +142,20 @@ static void add_findings_beside(GPtrArray *findings, struct analysis *analysis,
     }
 }
 
-GPtrArray *findings_of(struct analysis *analysis, const struct path *path)
+GPtrArray *findings_of(struct analysis *analysis, const struct path *path, const GArray *batches)
 {
     struct subject whole = path->subject;
     whole.from = whole.start;
     whole.to = whole.end;
-    bool is_default = subject_is_default(analysis, whole);
-    GPtrArray *findings = inquire(analysis, path, STANDING_MAIN, is_default);
-    if (is_default)
-        add_findings_beside(findings, analysis, path->subject);
+    g_autoptr(GHashTable) pool_sizes = id_map_new(NULL);
+    struct inquiry shared = {.analysis = analysis,
+                             .names = analysis->names,
+                             .is_default = subject_is_default(analysis, whole),
+                             .batches = batches,
+                             .pool_sizes = pool_sizes};
+    GPtrArray *findings = inquire(shared, path, STANDING_MAIN);
+    if (shared.is_default)
+        add_findings_beside(findings, &shared, path->subject);
     g_ptr_array_sort(findings, by_rank);
     return findings;
 }
@@ -165,6 +188,7 @@ cJSON *findings_json(struct analysis *analysis, const GPtrArray *findings)
         cJSON_AddItemToObject(object, "delayed", json_actor(names, finding->delayed));
         json_text(object, "resource", catalog_resource(names, finding->resource)->name);
         json_take_text(object, "site", site ? frame_label(site) : NULL);
+        cJSON_AddItemToObject(object, "stack", json_stack(names, finding->stack));
         json_int(object, "start_ns", finding->start);
         json_int(object, "end_ns", finding->end);
     }

@@ -2,7 +2,7 @@
 // docs/findings.md describes each kind; inquiry.h says how to add one.
 #pragma once
 
-#include "causal/json.h"
+#include "causal/fanouts/batches.h"
 
 struct finding {
     const char *kind;
@@ -20,5 +20,5 @@ struct finding {
 };
 
 // struct finding pointers: those on `path` by falling cost, then those on other paths.
-GPtrArray *findings_of(struct analysis *analysis, const struct path *path);
+GPtrArray *findings_of(struct analysis *analysis, const struct path *path, const GArray *batches);
 cJSON *findings_json(struct analysis *analysis, const GPtrArray *findings);

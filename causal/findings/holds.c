@@ -192,16 +192,6 @@ void report_notable(struct inquiry *inquiry, GHashTable *delays,
             report(inquiry, delay);
 }
 
-static uint32_t main_stack(const struct tally *deeds)
-{
-    g_autoptr(GPtrArray) activities = tally_activities(deeds);
-    g_autoptr(GPtrArray) functions = tally_functions(deeds);
-    const struct activity *most = activities->len ? activities->pdata[0] : NULL;
-    if (most && most->longest.state == STATE_WAITING)
-        return most->longest.stack;
-    return functions->len ? ((struct function_share *)functions->pdata[0])->stack : 0;
-}
-
 void add_delay(struct inquiry *inquiry, const struct delay *delay, struct finding finding,
                GString *text)
 {

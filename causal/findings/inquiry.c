@@ -4,9 +4,8 @@
 
 bool is_notable(const struct inquiry *inquiry, int64_t ns)
 {
-    const struct subject *subject = &inquiry->path->subject;
     // A short run is all noise, unless the user has asked about that very part of it.
-    return ns > 0 && ns >= (subject->to - subject->from) / 100 * NOTABLE_PERCENT &&
+    return ns > 0 && ns >= inquiry->own_ns / 100 * NOTABLE_PERCENT &&
            (inquiry->standing != STANDING_MAIN || !inquiry->is_default || ns >= NOISE_NS);
 }
 
@@ -118,4 +117,36 @@ void tally_samples(struct tally *tally, struct analysis *analysis, uint32_t acto
         DB_INT(from), DB_INT(to), DB_INT(actor));
     while (db_next(analysis->db, row))
         tally_add_sample(tally, analysis->names, sqlite3_column_int64(row, 0));
+}
+
+uint32_t main_stack(const struct tally *deeds)
+{
+    g_autoptr(GPtrArray) activities = tally_activities(deeds);
+    g_autoptr(GPtrArray) functions = tally_functions(deeds);
+    const struct activity *most = activities->len ? activities->pdata[0] : NULL;
+    if (most && most->longest.state == STATE_WAITING)
+        return most->longest.stack;
+    return functions->len ? ((struct function_share *)functions->pdata[0])->stack : 0;
+}
+
+void tally_own_steps(struct tally *tally, struct analysis *analysis, uint32_t actor, int64_t from,
+                     int64_t to)
+{
+    enum { MAX_STEPS = 20000 };
+    struct subject subject = {.actor = actor, .start = from, .end = to, .from = from, .to = to};
+    g_autoptr(path_t) own =
+        path_walk(analysis->db, analysis->spans, subject,
+                  &(struct walk_limit){.stays_put = true, .max_steps = MAX_STEPS});
+    tally_init(tally);
+    tally_add_path(tally, analysis->names, own);
+    tally_samples(tally, analysis, actor, to - tally->ns, to);
+}
+
+void explain_between(struct inquiry *inquiry, int64_t from, int64_t to)
+{
+    const struct path *path = inquiry->path;
+    const struct step *first = path_step_before(path, from + 1);
+    for (size_t i = first ? first - path_step(path, 0) : 0;
+         i < path->steps->len && path_step(path, i)->end <= to; i++)
+        inquiry->explained[i] = true;
 }

@@ -24,8 +24,11 @@ struct inquiry {
     struct catalog *names;
     const struct path *path;
     enum standing standing;
-    bool is_default; // the path is that of the default subject, or a part of it
-    bool *explained; // by step: an earlier kind has accounted for it
+    bool is_default;        // the path is that of the default subject, or a part of it
+    int64_t own_ns;         // its length, less the time that other programs kept it from a CPU
+    bool *explained;        // by step: an earlier kind has accounted for it
+    const GArray *batches;  // on the main path
+    GHashTable *pool_sizes; // resource -> 1 + how many hold it at once; shared by all inquiries
     GPtrArray *findings;
 };
 
@@ -52,6 +55,12 @@ uint64_t likeness_of(struct catalog *names, uint32_t actor);
 // Adds the stacks at which the actor was sampled in that time.
 void tally_samples(struct tally *tally, struct analysis *analysis, uint32_t actor, int64_t from,
                    int64_t to);
+// Starts `tally` with what the actor itself did in that time.
+void tally_own_steps(struct tally *tally, struct analysis *analysis, uint32_t actor, int64_t from,
+                     int64_t to);
+// Where the tallied steps mostly waited or ran; 0 for nowhere.
+uint32_t main_stack(const struct tally *deeds);
+void explain_between(struct inquiry *inquiry, int64_t from, int64_t to);
 // Whether the actor waited on the resource at some time near `ts`.
 bool has_waited_on(const struct inquiry *inquiry, uint32_t actor, uint32_t resource, int64_t ts);
 
@@ -62,3 +71,7 @@ void find_gil(struct inquiry *inquiry);
 void find_lock_delays(struct inquiry *inquiry);
 void find_mailbox_backlog(struct inquiry *inquiry);
 void find_pool_queue(struct inquiry *inquiry);
+void find_pool_slots(struct inquiry *inquiry);
+void find_pool_workers(struct inquiry *inquiry);
+void find_serial_calls(struct inquiry *inquiry);
+void find_straggler(struct inquiry *inquiry);

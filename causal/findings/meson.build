@@ -10,4 +10,8 @@ findings_sources = files(
   'mailbox_backlog.c',
   'other_paths.c',
   'pool_queue.c',
+  'pool_slots.c',
+  'pool_workers.c',
+  'serial_calls.c',
+  'straggler.c',
 )

@@ -1,0 +1,7 @@
+fanout_sources = files(
+  'batch_text.c',
+  'batches.c',
+  'families.c',
+  'joins.c',
+  'members.c',
+)

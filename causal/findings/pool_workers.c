@@ -1,0 +1,60 @@
+// pool-exhausted, where no queue is seen: a batch whose middle ran at a fixed concurrency, with
+// everybody waiting on a call.
+#include "causal/findings/inquiry.h"
+
+enum { LEAST_ROUNDS = 3 };
+
+static bool is_pool(const struct batch *batch)
+{
+    if (MAX(batch->calls, batch->members) < LEAST_ROUNDS * batch->plateau || batch->plateau < 2 ||
+        batch->concurrency < 0.75 * (double)batch->plateau)
+        return false;
+    return (batch->limit == LIMIT_WORKERS && !batch->paced) || batch->limit == LIMIT_SPAWNER ||
+           (batch->limit == LIMIT_GATE && batch->gate.cause != CAUSE_LOCK &&
+            batch->members >= 2 * batch->plateau && batch->call.cause);
+}
+
+// More workers are of no use against a CPU, or a server that they already queue for.
+static int64_t unexplained_waiting(const struct inquiry *inquiry, int64_t from, int64_t to)
+{
+    int64_t ns = 0;
+    for (size_t i = 0; i < inquiry->path->steps->len; i++) {
+        const struct step *step = path_step(inquiry->path, i);
+        if (step->state == STATE_WAITING && !inquiry->explained[i])
+            ns += MAX(0, MIN(step->end, to) - MAX(step->start, from));
+    }
+    return ns;
+}
+
+void find_pool_workers(struct inquiry *inquiry)
+{
+    for (size_t i = 0; i < inquiry->batches->len; i++) {
+        const struct batch *batch = &g_array_index(inquiry->batches, struct batch, i);
+        int64_t steady = batch->tail_start - batch->steady_start;
+        if (!is_pool(batch) || !is_notable(inquiry, steady) ||
+            unexplained_waiting(inquiry, batch->steady_start, batch->tail_start) < steady / 2)
+            continue;
+        GString *text = g_string_new(NULL);
+        append_batch(text, inquiry->names, batch);
+        g_string_append_printf(text,
+                               " went %.0f at a time for %s, mostly waiting: ", batch->concurrency,
+                               DURATION(steady));
+        append_limit(text, inquiry->names, batch);
+        g_string_append(
+            text, batch->limit == LIMIT_WORKERS ? " (inferred: their queue is not seen)." : ".");
+        add_finding(
+            inquiry,
+            (struct finding){
+                .kind = "pool-exhausted",
+                .cost = steady,
+                .remedy =
+                    "Allow more at a time, if they are independent and the other side can take it.",
+                .start = batch->steady_start,
+                .end = batch->tail_start,
+                .culprit = batch->example,
+                .delayed = batch->parent,
+                .resource = batch->gate.resource,
+                .stack = batch->call.stack},
+            text);
+    }
+}
