@@ -127,6 +127,7 @@ export interface Report extends Split {
   duration_ns: number;
   summary: string;
   findings: Finding[];
+  requests: { group?: number; text: string }[];
   notes: { kind: string; text: string }[];
 }
 

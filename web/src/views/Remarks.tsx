@@ -90,6 +90,14 @@ export function Remarks({ report, gaps }: { report: Report; gaps: Gap[] }) {
       {report.findings.map((finding) => (
         <FindingView key={finding.text} finding={finding} summary={report.summary} />
       ))}
+      {report.requests.map(
+        ({ group, text }) =>
+          group !== undefined && (
+            <li key={text} data-kind="requests">
+              <Remark label="Requests" text={<Sentence text={text} />} />
+            </li>
+          ),
+      )}
       {notes(false)}
     </ul>
   );

@@ -3,6 +3,7 @@ import fs from "node:fs";
 import {
   bundledTrace,
   capture,
+  drawn,
   editedTrace,
   named,
   openGraph,
@@ -50,12 +51,17 @@ async function findsTheSlowCall({ page, faults }, leastMs, mostMs) {
 }
 
 export default async function (suite, browser) {
-  await suite.test("finds the slow call in the bundled capture", async (t) => {
-    await findsTheSlowCall(
-      await openGraph(t, browser, bundledTrace),
-      SLOW_CALL_MS,
-      SLOW_CALL_MS + 1,
-    );
+  // A reload costs less than a new page, so the tests of the bundled capture share one.
+  const shared = await openGraph(suite, browser, bundledTrace);
+  const home = shared.page.url();
+  const reopened = async () => {
+    await shared.page.goto(home);
+    await drawn(shared.page);
+    return shared;
+  };
+
+  await suite.test("finds the slow call in the bundled capture", async () => {
+    await findsTheSlowCall(shared, SLOW_CALL_MS, SLOW_CALL_MS + 1);
   });
 
   await suite.test("finds the slow call in a live capture", async (t) => {
@@ -68,8 +74,8 @@ export default async function (suite, browser) {
     );
   });
 
-  await suite.test("shows every box whole and readable on the first screen", async (t) => {
-    const { page } = await openGraph(t, browser, bundledTrace);
+  await suite.test("shows every box whole and readable on the first screen", async () => {
+    const { page } = await reopened();
     const graph = await page.evaluate(async () => (await fetch("api/graph")).json());
     const screen = await page.locator(".screen").boundingBox();
     // Short steps may share a box, which hides them and the edges between them.
@@ -94,8 +100,8 @@ export default async function (suite, browser) {
     }
   });
 
-  await suite.test("unfolds a box, keeps the view in the URL, and goes back", async (t) => {
-    const { page, faults } = await openGraph(t, browser, bundledTrace);
+  await suite.test("unfolds a box, keeps the view in the URL, and goes back", async () => {
+    const { page, faults } = await reopened();
     const whole = await page.locator("[data-node]").count();
     await slowCall(page).click();
     await page.getByRole("link", { name: "Unfold" }).click();
@@ -116,8 +122,8 @@ export default async function (suite, browser) {
     assert.deepEqual(faults, []);
   });
 
-  await suite.test("pans, zooms and fits", async (t) => {
-    const { page } = await openGraph(t, browser, bundledTrace);
+  await suite.test("pans, zooms and fits", async () => {
+    const { page } = await reopened();
     const first = await camera(page);
     const { x, y } = await slowCall(page).boundingBox();
     await page.mouse.move(x + 20, y + 20);
@@ -132,8 +138,8 @@ export default async function (suite, browser) {
     assert.deepEqual(await camera(page), first);
   });
 
-  await suite.test("selects with the keyboard", async (t) => {
-    const { page } = await openGraph(t, browser, bundledTrace);
+  await suite.test("selects with the keyboard", async () => {
+    const { page } = await reopened();
     const selected = (id) => page.locator(`[data-node="${id}"][aria-pressed="true"]`).waitFor();
     await slowCall(page).focus();
     await page.keyboard.press("Enter");
@@ -145,8 +151,10 @@ export default async function (suite, browser) {
     await page.locator(".details").waitFor({ state: "detached" });
   });
 
-  await suite.test("follows the system's light or dark scheme, or the switch", async (t) => {
-    const { page } = await openGraph(t, browser, bundledTrace, { colorScheme: "dark" });
+  await suite.test("follows the system's light or dark scheme, or the switch", async () => {
+    const { page } = await reopened();
+    await page.emulateMedia({ colorScheme: "dark" });
+    await page.getByRole("button", { name: "Light" }).waitFor();
     const red = () =>
       page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)));
     assert.ok((await red()) < 64);
@@ -174,9 +182,9 @@ export default async function (suite, browser) {
     assert.deepEqual(faults, []);
   });
 
-  await suite.test("lists a group's members, each with its own path", async (t) => {
+  await suite.test("lists a group's members, each with its own path", async () => {
     // The demo has too few calls to fold, so the answer is edited to hold a group of them.
-    const { page } = await openGraph(t, browser, bundledTrace);
+    const { page } = await reopened();
     await page.route(
       "**/api/graph?*",
       async (route) => {
