@@ -1,4 +1,4 @@
-causal_needs = [store, dependency('libcjson', include_type: 'system')]
+causal_needs = [store, cc.find_library('m'), dependency('libcjson', include_type: 'system')]
 subdir('fanouts')
 subdir('findings')
 causal = declare_dependency(
@@ -17,6 +17,7 @@ causal = declare_dependency(
       'fold_sides.c',
       'graph.c',
       'json.c',
+      'latencies.c',
       'messages.c',
       'path.c',
       'reconstruct.c',

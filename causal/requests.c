@@ -53,6 +53,22 @@ GPtrArray *request_groups(struct analysis *analysis, unsigned most)
         db_query(analysis->db, GROUP_COLUMNS BY_FALLING_TIME " LIMIT ?", DB_INT(most)));
 }
 
+sqlite3_stmt *request_times(struct analysis *analysis, const struct request_group *group)
+{
+    enum { FEW = 20000 };
+    struct db *db = analysis->db;
+    if (!group->id)
+        return db_query(db, "SELECT id, start_ns, end_ns - start_ns" WHOLE_TASKS,
+                        DB_TEXT(group->name));
+    // The index would visit a large group's rows in no useful order.
+    return db_query(db,
+                    group->count > FEW ? "SELECT id, start_ns, dur_ns FROM _requests NOT INDEXED"
+                                         " WHERE group_id = ? AND dur_ns NOT NULL"
+                                       : "SELECT id, start_ns, dur_ns FROM _requests"
+                                         " WHERE group_id = ? AND dur_ns NOT NULL",
+                    DB_INT(group->id));
+}
+
 GArray *requests_ranked(struct analysis *analysis, const struct request_group *group, int64_t first,
                         int64_t last, unsigned most)
 {

@@ -27,6 +27,9 @@ struct request_group *request_group_of_tasks(struct analysis *analysis, const ch
 GArray *requests_ranked(struct analysis *analysis, const struct request_group *group, int64_t first,
                         int64_t last, unsigned most);
 
+// Rows of (id, start_ns, dur_ns): all of the group that have an end, in no order.
+sqlite3_stmt *request_times(struct analysis *analysis, const struct request_group *group);
+
 // Takes `ID`, or `slowest`, `fastest`, `median` or `pNN` with an optional `@GROUP`.
 bool request_choose(struct analysis *analysis, const char *text, struct request *request,
                     GError **error);

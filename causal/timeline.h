@@ -1,6 +1,6 @@
 // Every actor's states against time, summed into as many cells as a screen has room for.
 //
-// A cell holds the exact nanoseconds of each state, never a sample. docs/http.md describes the
+// A cell holds the exact nanoseconds of each state, never a sample. docs/timeline.md describes the
 // document.
 #pragma once
 
@@ -9,11 +9,11 @@
 enum { TIMELINE_MAX_CELLS = 4096, TIMELINE_MAX_LANES = 128 };
 
 // What a subject's timeline has in common at every zoom: its path, and the order of its lanes.
-// It refers to no connection and never changes, so threads may share it.
+// It is a box of g_atomic_rc_box_new() that refers to no connection and never changes, so threads
+// may share it.
 struct timeline;
 
 struct timeline *timeline_new(struct analysis *analysis, struct subject subject);
-struct timeline *timeline_ref(struct timeline *timeline);
 void timeline_unref(struct timeline *timeline);
 
 struct timeline_window {

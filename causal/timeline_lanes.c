@@ -183,11 +183,6 @@ struct timeline *timeline_new(struct analysis *analysis, struct subject subject)
     return timeline;
 }
 
-struct timeline *timeline_ref(struct timeline *timeline)
-{
-    return g_atomic_rc_box_acquire(timeline);
-}
-
 static void clear_timeline(void *data)
 {
     struct timeline *timeline = data;

@@ -12,9 +12,10 @@ static const struct route {
     const char *name;
     route_handler *answer;
 } routes[] = {
-    {"capture", route_capture}, {"graph", route_graph},         {"page.html", route_page},
-    {"query", route_query},     {"query.csv", route_query_csv}, {"report", route_report},
-    {"search", route_search},   {"segment", route_segment},     {"timeline", route_timeline},
+    {"capture", route_capture},     {"graph", route_graph},     {"groups", route_groups},
+    {"latencies", route_latencies}, {"page.html", route_page},  {"query", route_query},
+    {"query.csv", route_query_csv}, {"report", route_report},   {"requests", route_requests},
+    {"search", route_search},       {"segment", route_segment}, {"timeline", route_timeline},
     {"waiters", route_waiters},
 };
 

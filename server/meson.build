@@ -6,9 +6,11 @@ web_files = custom_target(
 
 server_sources = [
   'api.c',
+  'kept.c',
   'page.c',
   'parameters.c',
   'routes_explore.c',
+  'routes_requests.c',
   'routes_sql.c',
   'routes_subject.c',
   'routes_timeline.c',

@@ -25,6 +25,14 @@ bool request_time(const struct api_request *request, const char *name, int64_t *
     return !text || parse_duration(text, 1, value, error);
 }
 
+bool request_range(const struct api_request *request, int64_t *start, int64_t *end, GError **error)
+{
+    if (!request_time(request, "start", start, error) || !request_time(request, "end", end, error))
+        return false;
+    bool is_open = !*end && !request_text(request, "end");
+    return is_open || *start < *end || fail(error, "start must come before end");
+}
+
 // Nodes are stored by actor and time, so this is a scan.
 static bool subject_of_node(struct analysis *analysis, int64_t node, struct subject *subject,
                             GError **error)

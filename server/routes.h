@@ -16,6 +16,8 @@ bool request_number(const struct api_request *request, const char *name, int64_t
                     int64_t most, int64_t *value, GError **error);
 bool request_time(const struct api_request *request, const char *name, int64_t *value,
                   GError **error);
+// The same for `start` and `end`, which must be in order unless `end` is left at 0.
+bool request_range(const struct api_request *request, int64_t *start, int64_t *end, GError **error);
 bool request_subject(struct analysis *analysis, const struct api_request *request,
                      struct subject *subject, GError **error);
 
@@ -23,6 +25,8 @@ bool request_subject(struct analysis *analysis, const struct api_request *reques
 route_handler route_page;
 // routes_explore.c
 route_handler route_search, route_segment, route_waiters;
+// routes_requests.c
+route_handler route_groups, route_latencies, route_requests;
 // routes_sql.c
 route_handler route_query, route_query_csv;
 // routes_subject.c

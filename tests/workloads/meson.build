@@ -1,5 +1,6 @@
 # The live tests build sorter.c, shelf.cpp and the Rust programs themselves, each in several ways.
 workloads = [
+  'busy_server',
   'callers',
   'chain',
   'jit',

@@ -1,5 +1,6 @@
 import type { FunctionComponent } from "preact";
 import { GraphTab } from "./GraphTab";
+import { RequestsTab } from "./requests/RequestsTab";
 import { SqlTab } from "./sql/SqlTab";
 
 export interface Tab {
@@ -11,4 +12,8 @@ export interface Tab {
 
 export const GRAPH_TAB: Tab = { name: null, title: "Graph", Content: GraphTab };
 
-export const TABS: readonly Tab[] = [GRAPH_TAB, { name: "sql", title: "SQL", Content: SqlTab }];
+export const TABS: readonly Tab[] = [
+  GRAPH_TAB,
+  { name: "requests", title: "Requests", Content: RequestsTab },
+  { name: "sql", title: "SQL", Content: SqlTab },
+];
