@@ -19,16 +19,42 @@ static const struct step *step_of(const struct path *path, uint32_t actor, int64
     return step && step->actor == actor ? step : NULL;
 }
 
+// While one of a task's waits is on the path, it may run for others.
+static const struct step *busy_step_of(const struct path *path, uint32_t actor, int64_t ts)
+{
+    const struct step *step = step_of(path, actor, ts);
+    return step && step->state == STATE_WAITING && !(step->flags & STEP_TRANSIT) ? NULL : step;
+}
+
 static void consider(struct search *search, const struct origin *origin, struct branch branch)
 {
     if (!origin->serial || origin->ts <= search->path->subject.from ||
-        step_of(search->path, origin->actor, origin->ts))
+        busy_step_of(search->path, origin->actor, origin->ts))
         return;
     branch.actor = origin->actor;
     branch.end = origin->ts;
     if (!id_map_get(search->index, id_pair(origin->actor, branch.peer)))
         g_array_append_val(search->branches, branch);
     id_map_put_number(search->index, id_pair(origin->actor, branch.peer), true);
+}
+
+static void consider_own_wait(struct search *search, const struct message *message,
+                              struct branch branch)
+{
+    struct step wait = own_wait_step(search->analysis->spans, message);
+    const struct step *step = step_of(search->path, wait.actor, wait.end);
+    bool on_path = step && (step->state != STATE_WAITING ? step->start <= wait.start
+                            : wait.resource              ? step->resource == wait.resource
+                                                         : step->end == wait.end);
+    if (on_path || wait.start < search->path->subject.from ||
+        (wait.resource && id_map_get(search->index, id_pair(wait.actor, wait.resource))))
+        return;
+    branch.actor = wait.actor;
+    branch.end = wait.end;
+    branch.own_wait = wait;
+    g_array_append_val(search->branches, branch);
+    if (wait.resource)
+        id_map_put_number(search->index, id_pair(wait.actor, wait.resource), true);
 }
 
 static bool is_dependency(const struct span *span)
@@ -54,7 +80,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
         // The inputs of a loop that serves several requests at once may be for any of them.
         if (path->subject.request && span.flags & (SPAN_ANSWERED | SPAN_REQUEST))
             break;
-        const struct step *step = step_of(path, actor, span.ran + 1);
+        const struct step *step = busy_step_of(path, actor, span.ran + 1);
         if (step && !step->via) {
             anchor = step;
             waited = 0;
@@ -67,12 +93,17 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
             branch.link = message.cause == CAUSE_JOIN ? LINK_JOIN : LINK_MESSAGE;
             branch.inferred = message.flags & MESSAGE_INFERRED;
             branch.peer = message.cause == CAUSE_SOCKET ? message.resource : 0;
-            if (!(message.flags & MESSAGE_WOKE) && message.sender.actor != actor &&
-                !(path->subject.request && message.flags & MESSAGE_REQUEST))
+            if (message.flags & MESSAGE_OWN_WAIT)
+                consider_own_wait(search, &message, branch);
+            else if (!(message.flags & MESSAGE_WOKE) && message.sender.actor != actor &&
+                     !(path->subject.request && message.flags & MESSAGE_REQUEST))
                 consider(search, &message.sender, branch);
         }
-        if (!is_dependency(&span))
+        if (!is_dependency(&span)) {
+            bool by_courier = span.context == CONTEXT_TIMER || span.context == CONTEXT_DRIVER;
+            waited += span.flags & SPAN_QUEUED && by_courier ? span.woke - span.start : 0;
             continue;
+        }
         branch.slack = waited;
         branch.link = span.flags & SPAN_MESSAGE  ? LINK_MESSAGE
                       : span.cause == CAUSE_JOIN ? LINK_JOIN
@@ -128,7 +159,7 @@ static void add_children(struct search *search, GHashTable *parents, GArray *bra
 
 static bool has_met_path(uint32_t actor, int64_t ts, const void *path)
 {
-    return step_of(path, actor, ts);
+    return busy_step_of(path, actor, ts);
 }
 
 static uint32_t main_peer(const struct path *chain)
@@ -154,10 +185,15 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
 {
     const struct path *path = search->path;
     int64_t floor = path->subject.from;
-    struct subject subject = {branch->actor, floor, branch->end, floor, branch->end, 0};
+    int64_t end = branch->own_wait.actor ? branch->own_wait.start : branch->end;
+    struct subject subject = {branch->actor, floor, end, floor, end, 0};
     branch->chain = path_walk(
         search->analysis->db, search->analysis->spans, subject,
         &(struct walk_limit){.stop = has_met_path, .data = path, .max_steps = MAX_BRANCH_MOVES});
+    if (branch->own_wait.actor) {
+        g_array_append_val(branch->chain->steps, branch->own_wait);
+        branch->chain->subject.end = branch->chain->subject.to = branch->end;
+    }
     const GArray *steps = branch->chain->steps;
     branch->start = steps->len ? path_step(branch->chain, 0)->start : branch->end;
     branch->chain->subject.start = branch->chain->subject.from = branch->start;
@@ -170,9 +206,12 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
     for (size_t i = 0; !branch->fork_link && i < steps->len; i++)
         branch->fork_link = path_step(branch->chain, i)->link;
     // Whoever merely held it up is no part of it.
-    for (size_t i = 0; i < steps->len; i++)
-        if (!path_step(branch->chain, i)->via)
-            id_map_put_number(walked_nodes, path_step(branch->chain, i)->node, true);
+    for (size_t i = 0; i < steps->len; i++) {
+        const struct step *step = path_step(branch->chain, i);
+        if (!step->via)
+            id_map_put_number(walked_nodes, step->state == STATE_WAITING ? -step->end : step->node,
+                              true);
+    }
 }
 
 static int by_falling_end(const void *left, const void *right)
@@ -187,8 +226,19 @@ static bool is_mere_exchange(const struct search *search, const struct branch *b
     const struct subject *subject = &search->path->subject;
     const struct actor *actor = catalog_actor(search->analysis->names, branch->actor);
     int64_t life = MIN(actor->end, subject->to) - MAX(actor->start, subject->from);
-    return branch->end - branch->start < life / 10 &&
+    return !branch->own_wait.actor && branch->end - branch->start < life / 10 &&
            branch->end - branch->start < (subject->to - subject->from) / 20;
+}
+
+// Waits are known by their ends, since those of one task may share a node.
+static bool was_walked(const struct search *search, const struct branch *branch,
+                       GHashTable *walked_nodes)
+{
+    struct span last;
+    if (branch->own_wait.actor)
+        return id_map_get(walked_nodes, -branch->end);
+    return span_before(search->analysis->spans, branch->actor, branch->end, &last) &&
+           id_map_get(walked_nodes, node_id(last.serial, STATE_RUNNING));
 }
 
 // An input that led to a later one is part of that one's branch, and has no more slack than it.
@@ -199,15 +249,14 @@ static GArray *walk_branches(struct search *search)
     g_array_sort(search->branches, by_falling_end);
     for (size_t i = 0; i < search->branches->len; i++) {
         struct branch branch = g_array_index(search->branches, struct branch, i);
-        struct span last;
-        if (span_before(search->analysis->spans, branch.actor, branch.end, &last) &&
-            id_map_get(walked_nodes, node_id(last.serial, STATE_RUNNING))) {
+        if (was_walked(search, &branch, walked_nodes)) {
             id_map_put_number(search->involved, branch.actor, true);
             continue;
         }
         branch.fork_step = -1;
-        branch.start = CLAMP(catalog_actor(search->analysis->names, branch.actor)->start,
-                             search->path->subject.from, branch.end);
+        branch.start = branch.own_wait.start
+                           ?: CLAMP(catalog_actor(search->analysis->names, branch.actor)->start,
+                                    search->path->subject.from, branch.end);
         if (i < MAX_WALKED_BRANCHES)
             walk_branch(search, &branch, walked_nodes);
         if (is_mere_exchange(search, &branch)) {

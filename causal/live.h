@@ -71,6 +71,11 @@ struct life {
     struct {
         int64_t began, woke;
     } driven;
+    // What ended between these times is why this poll happened. Empty if it had another cause.
+    struct {
+        int64_t since, polled;
+    } await;
+    GHashTable *timers; // a task's; id -> struct origin: where it was set
 
     // Its last wait of any length for another actor, and how long it had run by then.
     struct {

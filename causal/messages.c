@@ -111,7 +111,9 @@ static void record(struct live *live, struct life *life, struct message *message
     if (!sender->actor && message->cause == CAUSE_SOCKET && !life->consumed &&
         span->resource == message->resource && span->woke > span->start)
         message->flags |= MESSAGE_WOKE;
-    if (!sender->actor)
+    if (message->flags & MESSAGE_OWN_WAIT)
+        begins = message->flags & MESSAGE_AWAITED ? SPAN_INPUT : 0;
+    else if (!sender->actor)
         begins &= ~SPAN_INPUT;
     else if (message->flags & MESSAGE_WOKE)
         begins = 0;
@@ -178,6 +180,70 @@ static bool is_amid_requests(const struct life *life, const struct channel *chan
            life->served.ts > channel->call.ts;
 }
 
+// Waits that a task begins by itself and that no traced actor ends: timers, and calls to outsiders.
+//
+// A task can have several at once, and is then polled for each. Its spans show one short wait after
+// another, so each is also kept as a message that says when it really began.
+
+void remember_timer(struct live *live, struct life *task, const struct event *event)
+{
+    struct origin set = origin_here(live, task, event->stack);
+    task->timers = task->timers ?: id_map_new(g_free);
+    id_map_put(task->timers, event->bytes, g_memdup2(&set, sizeof(set)));
+}
+
+static void note_await(struct life *task)
+{
+    const struct span *span = &task->span;
+    if (!task->is_task || (task->consumed && !(span->flags & SPAN_QUEUED)) ||
+        task->await.polled == span->ran)
+        return;
+    bool delivered = span->flags & SPAN_QUEUED && span->woke > span->start &&
+                     (span->context == CONTEXT_TIMER || span->context == CONTEXT_DRIVER);
+    if (delivered)
+        task->await = (typeof(task->await)){span->start, span->ran};
+    else
+        task->await = (typeof(task->await)){task->driven.began, task->driven.woke};
+}
+
+// Of those that ended while the task was suspended, the path follows the last.
+static bool mark_as_own(struct life *task, struct message *message, int64_t began)
+{
+    message->flags |= MESSAGE_OWN_WAIT;
+    message->sender.request = (struct reading){task->actor, began};
+    if (message->arrived <= task->await.since || message->arrived > task->await.polled)
+        return false;
+    task->await.since = message->arrived;
+    return true;
+}
+
+static bool match_timer(struct life *task, const struct event *event, struct message *message)
+{
+    const struct origin *known = task->timers ? id_map_get(task->timers, event->bytes) : NULL;
+    if (!known || known->ts >= event->value)
+        return false;
+    struct origin set = *known;
+    id_map_remove(task->timers, event->bytes);
+    *message = (struct message){.arrived = event->value, .cause = CAUSE_TIMER, .stack = set.stack};
+    if (task->span.cause == CAUSE_TIMER && !task->span.stack)
+        task->span.stack = set.stack;
+    message->flags |= mark_as_own(task, message, set.ts) ? MESSAGE_AWAITED : 0;
+    return true;
+}
+
+static void match_own_call(struct life *task, const struct channel *channel,
+                           struct message *message)
+{
+    if (!task->is_task || message->sender.actor || channel->call.actor != task->actor)
+        return;
+    // A reply may come in parts.
+    int64_t began = MAX(channel->call.ts, channel->last_read.ts);
+    if (message->arrived <= began)
+        return;
+    message->flags &= ~MESSAGE_AWAITED;
+    message->flags |= mark_as_own(task, message, began) ? MESSAGE_AWAITED : 0;
+}
+
 void on_consume(struct live *live, const struct event *event)
 {
     struct life *life = acting_life(live, event->actor);
@@ -185,6 +251,13 @@ void on_consume(struct live *live, const struct event *event)
         return;
     origin_here(live, life, 0);
     finish_sending(life);
+    note_await(life);
+    if (event->cause == CAUSE_TIMER && !event->resource) {
+        struct message timer;
+        if (match_timer(life, event, &timer))
+            record(live, life, &timer, 0);
+        return;
+    }
     uint32_t awaited = event->flags & EVENT_AWAITED ? MESSAGE_AWAITED : 0;
     if (event->other) {
         record_join(live, life, last_origin(live, event->other), awaited);
@@ -223,8 +296,9 @@ void on_consume(struct live *live, const struct event *event)
         !(life->span.flags & SPAN_FOR_ROOM))
         life->span.flags |= SPAN_REQUEST;
     bool amid = is_amid_requests(life, channel, event);
-    if (amid && !message.sender.actor)
+    if (!(event->flags & EVENT_SERVER) && !message.sender.actor)
         message.sender.request = channel->call;
+    match_own_call(life, channel, &message);
     record(live, life, &message,
            (follow && message.sender.actor != life->actor ? SPAN_INPUT : 0) |
                (amid ? SPAN_ANSWERED : 0));

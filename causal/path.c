@@ -34,12 +34,13 @@ struct exit {
         LEAVE_BY_REQUEST,
         LEAVE_BY_SENDER,
         LEAVE_BY_CALL,
+        LEAVE_BY_OWN_WAIT,
         LEAVE_BY_WAKER
     } action;
     struct place outer;
     uint32_t lock; // NEXT_HOLDER
     union {
-        struct message message; // LEAVE_BY_REQUEST, LEAVE_BY_SENDER and LEAVE_BY_CALL
+        struct message message; // the other ways to leave
         struct origin release;  // NEXT_HOLDER
         struct span span;       // RETURN_TO_TASK and LEAVE_BY_WAKER
     };
@@ -174,9 +175,30 @@ static void enter_sender(struct walk *walk, const struct origin *sender, struct 
     walk->at.serving_since = exit.message.read.ts;
 }
 
+struct step own_wait_step(struct span_cursor *spans, const struct message *message)
+{
+    bool is_timer = message->cause == CAUSE_TIMER;
+    struct step step = {.start = message->sender.request.ts,
+                        .end = message->arrived + !is_timer, // as the span's own wait does
+                        .actor = message->read.actor,
+                        .state = STATE_WAITING,
+                        .cause = message->cause,
+                        .resource = message->resource,
+                        .stack = is_timer ? message->stack : 0};
+    struct span span;
+    if (span_before(spans, step.actor, step.end, &span) && span.woke >= step.end) {
+        step.node = node_id(span.serial, STATE_WAITING);
+        step.stack = step.stack ?: span.stack;
+    }
+    return step;
+}
+
 // From arrival to reading, the time is the reader's; before that, the sender's.
 static void follow_input(struct walk *walk, const struct message *message)
 {
+    if (message->flags & MESSAGE_OWN_WAIT)
+        bound(walk, own_wait_step(walk->spans, message).end,
+              (struct exit){.action = LEAVE_BY_OWN_WAIT, .message = *message});
     if (!message->sender.serial)
         return;
     bound(walk, message->arrived, (struct exit){.action = LEAVE_BY_SENDER, .message = *message});
@@ -564,6 +586,9 @@ static void take_exit(struct walk *walk)
         break;
     case LEAVE_BY_CALL:
         leave_by_call(walk, &exit.message);
+        break;
+    case LEAVE_BY_OWN_WAIT:
+        emit(walk, exit.message.sender.request.ts, own_wait_step(walk->spans, &exit.message));
         break;
     }
 }

@@ -105,6 +105,9 @@ static inline const struct via *path_via(const struct path *path, uint32_t id)
 // Whether the waker of this wait only held something, rather than produced what was awaited.
 bool is_contention(const struct span *span);
 
+// The whole of a wait that the message marks as its reader's own.
+struct step own_wait_step(struct span_cursor *spans, const struct message *message);
+
 // How the span's waker led to it.
 enum link wake_link(const struct span *span);
 

@@ -65,6 +65,7 @@ void release_sends(struct life *life)
 {
     finish_sending(life);
     g_clear_pointer(&life->woken_by, g_rc_box_release);
+    g_clear_pointer(&life->timers, g_hash_table_unref);
 }
 
 // Positions wrap at 32 bits.
@@ -102,6 +103,10 @@ void on_send(struct live *live, const struct event *event)
     struct life *life = acting_life(live, event->actor);
     if (!life)
         return;
+    if (event->cause == CAUSE_TIMER && !event->resource) {
+        remember_timer(live, life, event);
+        return;
+    }
     struct channel *channel = channel_of(live, event->resource);
     bool travels = event->flags & EVENT_POSITIONED && !(event->flags & EVENT_OPENING);
     struct send send = {.origin = origin_here(live, life, 0),

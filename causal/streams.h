@@ -38,3 +38,5 @@ struct channel *channel_of(struct live *live, uint32_t resource);
 int64_t first_arrival(const struct channel *channel, const struct event *read);
 // Finds the write of a read's last byte, and forgets what has now been read.
 struct match match_read(struct channel *channel, const struct event *event);
+// In messages.c.
+void remember_timer(struct live *live, struct life *task, const struct event *event);

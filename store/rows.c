@@ -75,7 +75,7 @@ void message_batch_add(struct db_batch *batch, const struct message *message)
         message->flags,
         message->cause,
         null_if_zero(message->resource),
-        message->resource ? message->bytes : DB_NULL,
+        message->resource || message->bytes ? message->bytes : DB_NULL,
         null_if_zero(sender->actor),
         difference(sender->serial, message->serial, sender->serial),
         difference(sender->actor, message->arrived, sender->ts),

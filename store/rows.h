@@ -37,6 +37,8 @@ enum message_flag {
     MESSAGE_INFERRED = 1 << 1,
     MESSAGE_REQUEST = 1 << 2,
     MESSAGE_AWAITED = 1 << 3,
+    // A task's timer, or its call to an outsider. `sender.request` is the moment that it began.
+    MESSAGE_OWN_WAIT = 1 << 4,
 };
 
 // The key of a message: who read it, and when.
@@ -70,13 +72,17 @@ struct span {
     uint8_t cause, context;
 };
 
-// One input that an actor consumed: a read or a join.
+// One input that an actor consumed: a read, a join or a timer.
 struct message {
     struct reading read;
     int64_t serial;       // the reader's span
     int64_t arrived;      // -1 if not seen
     struct origin sender; // an outsider's reply has only `request`: the reader's own call
-    uint32_t flags, resource, bytes;
+    uint32_t flags, resource;
+    union {
+        uint32_t bytes;
+        uint32_t stack; // where a timer was set
+    };
     uint8_t cause;
 };
 

@@ -157,7 +157,7 @@ static void read_channel(struct script *script, const char *name, struct event *
     event->reverse = resource_named(script, reverse);
 }
 
-enum form { ALONE, WITH_OTHER, UPON_OTHER, WITH_BYTES, WITH_LOCK, WITH_TIME };
+enum form { ALONE, WITH_OTHER, UPON_OTHER, WITH_BYTES, WITH_LOCK, WITH_TIME, WITH_TIMER };
 
 static const struct verb {
     const char *word;
@@ -165,15 +165,26 @@ static const struct verb {
     enum form form;
     enum cause cause;
 } verbs[] = {
-    {"spawn", EVENT_SPAWN, UPON_OTHER, 0},      {"run", EVENT_RUN, ALONE, 0},
-    {"poll", EVENT_RUN, UPON_OTHER, 0},         {"wait", EVENT_SUSPEND, ALONE, 0},
-    {"yield", EVENT_SUSPEND, ALONE, CAUSE_CPU}, {"wake", EVENT_WAKE, UPON_OTHER, 0},
-    {"due", EVENT_DUE, WITH_TIME, 0},           {"send", EVENT_SEND, WITH_BYTES, 0},
-    {"sent", EVENT_SENT, WITH_BYTES, 0},        {"arrive", EVENT_ARRIVE, WITH_BYTES, 0},
-    {"read", EVENT_CONSUME, WITH_BYTES, 0},     {"join", EVENT_CONSUME, WITH_OTHER, 0},
-    {"polled", EVENT_POLLED, ALONE, 0},         {"acquire", EVENT_ACQUIRE, WITH_LOCK, 0},
-    {"release", EVENT_RELEASE, WITH_LOCK, 0},   {"exit", EVENT_EXIT, ALONE, 0},
-    {"held-since", EVENT_TURN, WITH_TIME, 0},   {"lost-until", EVENT_GAP, WITH_TIME, 0},
+    {"spawn", EVENT_SPAWN, UPON_OTHER, 0},
+    {"run", EVENT_RUN, ALONE, 0},
+    {"poll", EVENT_RUN, UPON_OTHER, 0},
+    {"wait", EVENT_SUSPEND, ALONE, 0},
+    {"yield", EVENT_SUSPEND, ALONE, CAUSE_CPU},
+    {"wake", EVENT_WAKE, UPON_OTHER, 0},
+    {"due", EVENT_DUE, WITH_TIME, 0},
+    {"send", EVENT_SEND, WITH_BYTES, 0},
+    {"sent", EVENT_SENT, WITH_BYTES, 0},
+    {"arrive", EVENT_ARRIVE, WITH_BYTES, 0},
+    {"read", EVENT_CONSUME, WITH_BYTES, 0},
+    {"join", EVENT_CONSUME, WITH_OTHER, 0},
+    {"polled", EVENT_POLLED, ALONE, 0},
+    {"acquire", EVENT_ACQUIRE, WITH_LOCK, 0},
+    {"release", EVENT_RELEASE, WITH_LOCK, 0},
+    {"exit", EVENT_EXIT, ALONE, 0},
+    {"held-since", EVENT_TURN, WITH_TIME, 0},
+    {"lost-until", EVENT_GAP, WITH_TIME, 0},
+    {"set-timer", EVENT_SEND, WITH_TIMER, CAUSE_TIMER},
+    {"take-timer", EVENT_CONSUME, WITH_TIMER, CAUSE_TIMER},
 };
 
 static const struct verb *verb_named(const struct script *script, const char *word)
@@ -221,6 +232,9 @@ static void write_event(struct script *script, int64_t ts, char **words)
         break;
     case WITH_LOCK:
         event.resource = resource_named(script, words[2]);
+        break;
+    case WITH_TIMER:
+        event.bytes = parse_number(words[2]);
         break;
     case WITH_TIME:
         event.value = parse_time(words[2]);
