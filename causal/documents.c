@@ -1,6 +1,6 @@
 #include "causal/documents.h"
 
-static char *stored(struct analysis *analysis, const char *name, struct subject subject)
+char *stored_document(struct analysis *analysis, const char *name, struct subject subject)
 {
     char *document =
         subject_is_default(analysis, subject)
@@ -24,12 +24,13 @@ static char *computed(struct analysis *analysis, struct subject subject, bool un
 
 char *report_document(struct analysis *analysis, struct subject subject)
 {
-    return stored(analysis, "report", subject) ?: computed(analysis, subject, false, report_json);
+    return stored_document(analysis, "report", subject)
+               ?: computed(analysis, subject, false, report_json);
 }
 
 char *graph_document(struct analysis *analysis, struct subject subject, bool unfold)
 {
-    return (unfold ? NULL : stored(analysis, "graph", subject))
+    return (unfold ? NULL : stored_document(analysis, "graph", subject))
                ?: computed(analysis, subject, unfold, graph_json);
 }
 

@@ -8,6 +8,9 @@
 // Raise this when a change alters what these documents say, so that stored ones are not used.
 enum { ANALYSIS_VERSION = 1 };
 
+// What was stored under that name, if it is about this subject and still current; or NULL.
+char *stored_document(struct analysis *analysis, const char *name, struct subject subject);
+
 // JSON text. For the default subject it was stored when the trace was finished.
 char *report_document(struct analysis *analysis, struct subject subject);
 char *graph_document(struct analysis *analysis, struct subject subject, bool unfold);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "causal/documents.h"
+#include "causal/locks/document.h"
 #include "causal/reconstruct.h"
 #include "causal/timeline.h"
 #include "causal/waypoints.h"
@@ -17,6 +18,7 @@ static void store_sites(struct analysis *analysis)
     sqlite3_stmt *row =
         db_query(db, "SELECT id FROM _stacks WHERE id IN (SELECT stack_id FROM _spans)"
                      " OR id IN (SELECT waker_stack_id FROM _spans)"
+                     " OR id IN (SELECT stack_id FROM _lock_waits)"
                      " OR id IN (SELECT stack_id FROM _samples)");
     while (db_next(db, row)) {
         uint32_t stack = sqlite3_column_int64(row, 0);
@@ -55,6 +57,7 @@ static bool store_default_subject(struct analysis *analysis, GError **error)
     g_autoptr(path_t) path = analysis_path(analysis, subject);
     g_autoptr(fold_t) fold = fold_path(analysis, path, false);
     store_path(analysis->db, path);
+    store_summary(analysis->db, "locks", store_locks(analysis, path));
     waypoints_store(analysis->db, path);
     timeline_store_path(analysis->db, path);
     cJSON *graph = graph_json(analysis, fold);

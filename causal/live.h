@@ -1,6 +1,7 @@
 // The state of the forward pass, shared by its parts.
 #pragma once
 
+#include "causal/locks/track.h"
 #include "store/id_map.h"
 #include "store/tracks.h"
 
@@ -84,6 +85,8 @@ struct life {
     } last_input;
     GHashTable *futexes; // those of unknown purpose that it has waited on
 
+    struct attempt attempt;
+
     uint32_t spawner;
     bool joinable;
     bool joined_child; // its last wait was a join of a joinable child
@@ -103,6 +106,7 @@ struct live {
     GHashTable *channels;  // resource -> struct channel
     GHashTable *holders;   // lock -> struct origin: its last release, until the next acquisition
     GHashTable *cpus;      // cpu -> cpus.c's state
+    struct lock_tracker *locks;
 };
 
 // segments.c

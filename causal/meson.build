@@ -1,3 +1,5 @@
+subdir('locks')
+
 causal_needs = [store, cc.find_library('m'), dependency('libcjson', include_type: 'system')]
 subdir('fanouts')
 subdir('findings')
@@ -38,6 +40,7 @@ causal = declare_dependency(
       'units.c',
       'waiters.c',
       'wakes.c',
+      lock_sources,
       'wall_clock.c',
       'waypoints.c',
     ],

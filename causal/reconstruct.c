@@ -24,6 +24,7 @@ static void on_gap(struct live *live, const struct event *event)
            DB_INT(event->bytes));
     live->gap_end = MAX(live->gap_end, end);
     g_autoptr(GList) lives = lives_in_order(live);
+    locks_at_gap(live, lives);
     for (GList *link = lives; link; link = link->next) {
         struct life *life = link->data;
         life->task = life->carrier = 0;
@@ -78,12 +79,15 @@ static void on_sample(struct live *live, const struct event *event)
 static void handle(const struct event *event, void *data)
 {
     static void (*const handlers[EVENT_KIND_COUNT])(struct live *, const struct event *) = {
-        [EVENT_SPAWN] = on_spawn,     [EVENT_RUN] = on_run,       [EVENT_SUSPEND] = on_suspend,
-        [EVENT_WAKE] = on_wake,       [EVENT_DUE] = on_due,       [EVENT_SEND] = on_send,
-        [EVENT_SENT] = on_sent,       [EVENT_ARRIVE] = on_arrive, [EVENT_CONSUME] = on_consume,
-        [EVENT_POLLED] = on_polled,   [EVENT_ACQUIRE] = on_lock,  [EVENT_RELEASE] = on_lock,
-        [EVENT_EXIT] = on_exit_event, [EVENT_SAMPLE] = on_sample, [EVENT_GAP] = on_gap,
-        [EVENT_TURN] = on_turn,
+        [EVENT_SPAWN] = on_spawn,     [EVENT_RUN] = on_run,
+        [EVENT_SUSPEND] = on_suspend, [EVENT_WAKE] = on_wake,
+        [EVENT_DUE] = on_due,         [EVENT_SEND] = on_send,
+        [EVENT_SENT] = on_sent,       [EVENT_ARRIVE] = on_arrive,
+        [EVENT_CONSUME] = on_consume, [EVENT_POLLED] = on_polled,
+        [EVENT_ACQUIRE] = on_lock,    [EVENT_RELEASE] = on_lock,
+        [EVENT_EXIT] = on_exit_event, [EVENT_SAMPLE] = on_sample,
+        [EVENT_GAP] = on_gap,         [EVENT_TURN] = on_turn,
+        [EVENT_HELD_BY] = on_held_by, [EVENT_CONTENDED] = on_contended,
     };
     struct live *live = data;
     live->now = MAX(live->now + 1, event->ts);
@@ -99,7 +103,7 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
         .db = trace,
         .spans = span_batch_new(trace),
         .messages = message_batch_new(trace),
-        .releases = db_batch_new(trace, "_releases", 3),
+        .releases = db_batch_new(trace, "_releases", 4),
         .samples = db_batch_new(trace, "_samples", 3),
         .turns = turns_new(trace),
         .now = -1,
@@ -110,6 +114,7 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
         .channels = id_map_new(channel_free),
         .holders = id_map_new(g_free),
         .cpus = id_map_new(g_free),
+        .locks = lock_tracker_new(trace),
     };
     for (sqlite3_stmt *row = db_query(trace, "SELECT id FROM _actors WHERE role != 0");
          db_next(trace, row);)
@@ -121,12 +126,14 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
     live.now = MAX(live.now + 1, recorded);
     trace_set(trace, "duration_ns", DB_INT(live.now));
     g_autoptr(GList) survivors = lives_in_order(&live);
+    locks_at_capture_end(&live, survivors);
     for (GList *link = survivors; link; link = link->next) {
         abandon_task(&live, link->data);
         end_life(&live, link->data, false);
     }
 
     turns_finish(live.turns);
+    lock_tracker_finish(live.locks);
     struct db_batch *batches[] = {live.spans, live.messages, live.releases, live.samples};
     for (size_t i = 0; i < G_N_ELEMENTS(batches); i++)
         db_batch_finish(batches[i]);

@@ -147,6 +147,7 @@ struct origin origin_here(struct live *live, struct life *life, uint32_t stack)
 
 void end_life(struct live *live, struct life *life, bool exited)
 {
+    locks_at_end(live, life);
     close_span(live, life);
     track_finish(live->db, &life->track, life->actor);
     db_run(live->db, "INSERT INTO _lives VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -52,7 +52,8 @@ static uint32_t wait_flags(const struct event *event)
 static void note_release(struct live *live, const struct span *span, int64_t woke)
 {
     // Keyed by the wakeup, since one release can wake many.
-    db_batch_add(live->releases, (int64_t[]){span->resource, woke, span->waker.actor});
+    db_batch_add(live->releases, (int64_t[]){span->resource, woke, span->waker.actor,
+                                             null_if_zero(span->waker.stack)});
 }
 
 // Waits that come back to back, each ended by another actor that never waits there itself, collect
@@ -103,6 +104,7 @@ static void apply_wake(struct live *live, struct life *life, const struct wake *
         woke = CLAMP(span->due, span->start + 1, woke);
     become_ready(life, woke);
     note_gathering(live, life);
+    locks_at_wake(live, life);
     if (awaits_worker && event->context == CONTEXT_DRIVER && !(span->flags & SPAN_FOR_ROOM))
         life->driven = (typeof(life->driven)){span->start, woke};
 
@@ -215,6 +217,7 @@ static void stop(struct live *live, struct life *life, const struct event *event
     span->call = event->call;
     span->flags |= wait_flags(event);
     life->consumed = false;
+    locks_at_sleep(live, life, event);
     if (event->cause == CAUSE_FUTEX) {
         life->futexes = life->futexes ?: id_map_new(NULL);
         id_map_put_number(life->futexes, event->resource, true);
@@ -393,12 +396,15 @@ void on_lock(struct live *live, const struct event *event)
     if (!life || !event->resource)
         return;
     if (event->kind == EVENT_RELEASE) {
-        struct origin release = origin_here(live, life, 0);
+        struct origin release = origin_here(live, life, event->stack);
         id_map_put(live->holders, event->resource, g_memdup2(&release, sizeof(release)));
+        locks_at_release(live, event->resource);
         return;
     }
+    locks_at_acquire(live, event->resource, life->actor);
     const struct origin *release = id_map_get(live->holders, event->resource);
     if (release && release->actor != life->actor)
-        db_batch_add(live->releases, (int64_t[]){event->resource, release->ts, release->actor});
+        db_batch_add(live->releases, (int64_t[]){event->resource, release->ts, release->actor,
+                                                 null_if_zero(release->stack)});
     id_map_remove(live->holders, event->resource);
 }

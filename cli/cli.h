@@ -16,7 +16,7 @@ struct command {
 };
 
 extern const struct command record_command, report_command, path_command, requests_command,
-    serve_command, sql_command, export_command, doctor_command;
+    locks_command, serve_command, sql_command, export_command, doctor_command;
 
 // options.c
 

@@ -3,7 +3,7 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &record_command, &report_command, &path_command,   &requests_command,
+    &record_command, &report_command, &path_command,   &requests_command, &locks_command,
     &serve_command,  &sql_command,    &export_command, &doctor_command,
 };
 

@@ -1,6 +1,8 @@
 cli_sources = files(
   'doctor.c',
   'export.c',
+  'locks.c',
+  'locks_text.c',
   'main.c',
   'options.c',
   'path.c',

@@ -1,5 +1,5 @@
 schema_files = custom_target(
-  input: ['tables.sql', 'views.sql'],
+  input: ['tables.sql', 'views.sql', 'locks.sql'],
   output: ['schema_files.c', 'schema_files.h'],
   command: embed,
 )

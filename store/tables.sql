@@ -86,7 +86,8 @@ CREATE TABLE _messages (
     PRIMARY KEY (actor_id, read_ns)
 ) WITHOUT ROWID;
 CREATE TABLE _releases (
-    resource_id INTEGER, ts_ns INTEGER, actor_id INTEGER, PRIMARY KEY (resource_id, ts_ns)
+    resource_id INTEGER, ts_ns INTEGER, actor_id INTEGER, stack_id INTEGER,
+    PRIMARY KEY (resource_id, ts_ns)
 ) WITHOUT ROWID;
 CREATE TABLE _samples (ts_ns INTEGER PRIMARY KEY, actor_id INTEGER, stack_id INTEGER);
 -- The phases of busy actors and of a long path once more, packed for the timeline. See tracks.h.

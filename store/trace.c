@@ -23,6 +23,7 @@ struct db *trace_create(const char *path, bool crash_safe, GError **error)
     db_script(trace, pragmas);
     db_script(trace, embedded_tables_sql);
     db_script(trace, embedded_views_sql);
+    db_script(trace, embedded_locks_sql);
 #define INSERT_CAUSE(name, word, meaning)                                                         \
     if (CAUSE_##name)                                                                             \
         db_run(trace, "INSERT INTO causes VALUES (?, ?, ?)", DB_INT(CAUSE_##name), DB_TEXT(word), \
@@ -109,6 +110,7 @@ void trace_copy_names(struct db *trace, const char *raw_path)
                      "INSERT INTO _addresses SELECT * FROM raw._addresses;"
                      "INSERT INTO _frames SELECT * FROM raw._frames;"
                      "INSERT INTO _stacks SELECT * FROM raw._stacks;"
+                     "INSERT INTO _lock_facts SELECT * FROM raw._lock_facts;"
                      "COMMIT; DETACH raw; BEGIN");
 }
 

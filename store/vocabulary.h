@@ -99,6 +99,13 @@ enum event_kind {
     EVENT_GAP,
     // Since `value`, unseen, `cpu` has been held by the outsider `other`, or by nobody. No actor.
     EVENT_TURN,
+    // The wait that `actor` began at `value` is now for `other`: its lock's holder, or the actor
+    // that it joins; with ANY, some thread of that process. resource: the lock, if `other` holds
+    // all of it; or a name for the one joined.
+    EVENT_HELD_BY,
+    // Since `value`, `actor` has waited for the kernel's lock `resource`, at `stack`. other: its
+    // owner then. cause: LOCK if it may have slept. SNAPSHOT: it still waits.
+    EVENT_CONTENDED,
     EVENT_KIND_COUNT
 };
 
@@ -125,6 +132,8 @@ enum event_flag {
     EVENT_IDLE = 1 << 15, // a worker with nothing to do
     // WAKE
     EVENT_INTERRUPTED = 1 << 16, // by a signal: what it waited for has not come
+    // SUSPEND
+    EVENT_RETRY = 1 << 24, // it has not had the lock since it last slept for it
 };
 
 struct event {

@@ -110,6 +110,7 @@ static uint32_t flag_named(const char *word)
         {"joinable", EVENT_JOINABLE},
         {"idle", EVENT_IDLE},
         {"interrupted", EVENT_INTERRUPTED},
+        {"retry", EVENT_RETRY},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
         if (g_str_equal(word, flags[i].word))
@@ -133,7 +134,7 @@ static void read_options(struct script *script, char **words, struct event *even
             event->cpu = parse_number(value + 1);
         } else if (g_str_has_prefix(word, "stack=")) {
             event->stack = parse_number(value + 1);
-        } else if (g_str_has_prefix(word, "due=")) {
+        } else if (g_str_has_prefix(word, "due=") || g_str_has_prefix(word, "since=")) {
             event->value = parse_time(value + 1);
         } else {
             require(g_str_has_prefix(word, "at="), "'%s' in: %s", word, script->line);
@@ -165,6 +166,8 @@ static const struct verb {
     enum form form;
     enum cause cause;
 } verbs[] = {
+    {"awaits", EVENT_HELD_BY, WITH_OTHER, 0},
+    {"contended", EVENT_CONTENDED, WITH_LOCK, 0},
     {"spawn", EVENT_SPAWN, UPON_OTHER, 0},
     {"run", EVENT_RUN, ALONE, 0},
     {"poll", EVENT_RUN, UPON_OTHER, 0},
