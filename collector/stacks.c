@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "collector/names.h"
-#include "collector/runtimes/go/table.h"
+#include "collector/runtimes/go/stacks.h"
 #include "collector/source_lines.h"
 #include "collector/symbol_list.h"
 #include "store/id_map.h"
@@ -20,6 +20,7 @@ struct point {
     enum cause futex_purpose;
     Dwarf_Frame *rules; // or NULL
     bool is_parking_lock;
+    bool is_idling;
     bool is_go;     // and so named in full already
     int frame_size; // of Go code; -1 if its stack ends here
 };
@@ -30,6 +31,7 @@ struct stacks {
     uint64_t *memo;
     int kernel_symbols;
     GHashTable *purposes;      // stack -> enum cause
+    GHashTable *idle;          // set of stacks
     GHashTable *kernel_points; // address -> id
     GPtrArray *jit_spaces;
     uint32_t kernel_module, anonymous_module, in_kernel;
@@ -44,6 +46,7 @@ struct stacks *stacks_new(struct writer *writer, struct modules *modules, uint64
                               .memo = memo,
                               .kernel_symbols = kernel_symbols,
                               .purposes = id_map_new(NULL),
+                              .idle = id_map_new(NULL),
                               .kernel_points = id_map_new(NULL),
                               .jit_spaces = g_ptr_array_new_with_free_func(address_space_release)};
     stacks->kernel_module = writer_module(writer, "[kernel]", NULL);
@@ -60,6 +63,7 @@ void stacks_free(struct stacks *stacks)
     if (stacks->kernel_symbols >= 0)
         close(stacks->kernel_symbols);
     g_hash_table_unref(stacks->purposes);
+    g_hash_table_unref(stacks->idle);
     g_hash_table_unref(stacks->kernel_points);
     g_ptr_array_unref(stacks->jit_spaces);
     g_free(stacks);
@@ -89,6 +93,7 @@ static struct point *go_point(struct stacks *stacks, struct module *module, uint
         .id = writer_address(stacks->writer, module->id, address),
         .futex_purpose =
             g_str_has_prefix(function.name, "runtime.note") ? CAUSE_CONDITION : CAUSE_FUTEX,
+        .is_idling = go_is_idling(function.name),
         .is_go = true,
         .frame_size = function.is_outermost ? -1 : go_frame_size(table, &function, address)};
     struct frame frames[GO_MAX_INLINED];
@@ -233,9 +238,10 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
 
     uint32_t stack = 0;
     enum cause purpose = CAUSE_FUTEX;
-    bool parks_for_a_lock = false;
+    bool parks_for_a_lock = false, is_idle = false;
     for (size_t i = depth; i--;) {
         stack = writer_stack(stacks->writer, stack, points[i]->id);
+        is_idle |= points[i]->is_idling;
         // The innermost meaning counts, but a lock built on parking is still a lock.
         enum cause inner = i < PURPOSE_DEPTH ? points[i]->futex_purpose : CAUSE_FUTEX;
         if (inner != CAUSE_FUTEX && !(parks_for_a_lock && inner == CAUSE_CONDITION))
@@ -244,6 +250,8 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
     }
     if (purpose != CAUSE_FUTEX)
         id_map_put_number(stacks->purposes, stack, purpose);
+    if (is_idle)
+        id_map_put_number(stacks->idle, stack, true);
     steps[taught++] = (struct memo_step){hash, MEMO_LEAF | stack};
     if (remember)
         teach(stacks, steps, taught);
@@ -271,6 +279,11 @@ uint32_t stacks_add_kernel(struct stacks *stacks, uint32_t stack, const __u64 *a
 enum cause stacks_futex_purpose(struct stacks *stacks, uint32_t stack)
 {
     return id_map_number(stacks->purposes, stack) ?: CAUSE_FUTEX;
+}
+
+bool stacks_is_idle(struct stacks *stacks, uint32_t stack)
+{
+    return id_map_number(stacks->idle, stack);
 }
 
 static char *source_path(const struct source_frame *source)

@@ -24,5 +24,7 @@ uint32_t stacks_add_kernel(struct stacks *stacks, uint32_t user, const __u64 *ad
 
 // What a futex wait at this stack is for.
 enum cause stacks_futex_purpose(struct stacks *stacks, uint32_t stack);
+// Whether a thread that waits at this stack is a runtime's worker with nothing to do.
+bool stacks_is_idle(struct stacks *stacks, uint32_t stack);
 
 void stacks_name_fully(struct stacks *stacks);

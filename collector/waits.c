@@ -130,6 +130,8 @@ static void explain_wait(struct translator *translator, struct thread *thread,
     }
     if (reason->flags & WAIT_IO && event->cause == CAUSE_KERNEL)
         event->cause = CAUSE_DISK;
+    if (reason->call >= 0 && stacks_is_idle(translator->stacks, event->stack))
+        event->flags |= EVENT_IDLE;
     event->stack = thread->interpreted_stack ?: event->stack;
     thread->interpreted_stack = 0;
     if (reason->flags & WAIT_KERNEL_STACK)

@@ -31,7 +31,7 @@ static struct go_process *process_new(struct host *host, struct traced_process *
                                    .tasks = traced->tasks,
                                    .goroutines = id_map_new(g_free),
                                    .threads = id_map_new(g_free),
-                                   .locks = id_map_new(g_free),
+
                                    .groups = id_map_new(g_free),
                                    .stopped = g_ptr_array_new()};
     return process;
@@ -40,7 +40,7 @@ static struct go_process *process_new(struct host *host, struct traced_process *
 static void process_free(void *data)
 {
     struct go_process *process = data;
-    GHashTable *maps[] = {process->goroutines, process->threads, process->locks, process->groups};
+    GHashTable *maps[] = {process->goroutines, process->threads, process->groups};
     for (size_t i = 0; i < G_N_ELEMENTS(maps); i++)
         g_hash_table_unref(maps[i]);
     g_ptr_array_unref(process->stopped);

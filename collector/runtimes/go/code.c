@@ -47,7 +47,7 @@ static struct go_instruction describe(uint64_t address, const ZydisDecodedInstru
     return instruction;
 }
 
-GArray *go_decode(const struct go_table *table, const struct go_function *function)
+GArray *go_decode(const struct go_table *table, const struct go_function *function, uint64_t until)
 {
     GArray *code = g_array_new(false, false, sizeof(struct go_instruction));
     uint64_t size = function->end - function->start;
@@ -56,7 +56,8 @@ GArray *go_decode(const struct go_table *table, const struct go_function *functi
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    for (uint64_t at = 0; bytes && at < size; at += decoded.length) {
+    for (uint64_t at = 0; bytes && at < size && function->start + at < until;
+         at += decoded.length) {
         if (!ZYAN_SUCCESS(
                 ZydisDecoderDecodeFull(&decoder, bytes + at, size - at, &decoded, operands)))
             return g_array_set_size(code, 0);
@@ -66,17 +67,17 @@ GArray *go_decode(const struct go_table *table, const struct go_function *functi
     return code;
 }
 
-bool go_may_call(const uint8_t *bytes, const struct go_function *function, uint64_t callee)
+uint64_t go_last_call(const uint8_t *bytes, const struct go_function *function, uint64_t callee)
 {
     enum { CALL = 0xe8, LENGTH = 5 };
-    uint64_t size = function->end - function->start;
+    uint64_t size = function->end - function->start, last = 0;
     for (const uint8_t *at = bytes; (at = memchr(at, CALL, bytes + size - at)); at++) {
         int32_t distance;
         if (at + LENGTH > bytes + size)
             break;
         memcpy(&distance, at + 1, sizeof(distance));
-        if (function->start + (at - bytes) + LENGTH + distance == callee)
-            return true;
+        uint64_t next = function->start + (at - bytes) + LENGTH;
+        last = next + distance == callee ? next : last;
     }
-    return false;
+    return last;
 }

@@ -15,10 +15,11 @@ struct go_instruction {
     unsigned writes; // enum go_register bits
 };
 
-// struct go_instruction elements. Empty unless all of the function decodes.
-GArray *go_decode(const struct go_table *table, const struct go_function *function);
-// Whether some of its bytes look like a call of `callee`. Only decoding can confirm that.
-bool go_may_call(const uint8_t *bytes, const struct go_function *function, uint64_t callee);
+// struct go_instruction elements, up to the address `until`. Empty unless all of that decodes.
+GArray *go_decode(const struct go_table *table, const struct go_function *function, uint64_t until);
+// The end of the last bytes in it that look like a call of `callee`, or 0. Only decoding can
+// confirm that they are one.
+uint64_t go_last_call(const uint8_t *bytes, const struct go_function *function, uint64_t callee);
 
 static inline const struct go_instruction *go_instruction(const GArray *code, size_t index)
 {

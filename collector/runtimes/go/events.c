@@ -179,6 +179,10 @@ static void on_run(const struct hit *hit)
 {
     identify(hit, goroutine_at(hit->process, hit->record->subject));
     struct goroutine *goroutine = subject_of(hit);
+    // The poller's wakeups have no probe where they are inlined. The message dates them anyway.
+    if (goroutine->phase == GO_PHASE_WAITING && goroutine->wait_traits & GO_IN_POLL)
+        task_wake(hit->tasks, (struct moment){.ts = hit->at.ts - 1}, goroutine->actor,
+                  CONTEXT_DRIVER, (struct awaited){0}, 0);
     start(hit, goroutine, hit->at);
     if (goroutine->group && goroutine->wait_traits & GO_IN_GROUP)
         collect_group(hit, g_steal_pointer(&goroutine->group));
@@ -241,9 +245,6 @@ static void on_wake(const struct hit *hit)
     if (goroutine->wait_traits & GO_IN_SELECT && context == CONTEXT_THREAD)
         awaited = (struct awaited){.resource = go_channel(hit->process, hit->record->values[0]),
                                    .for_room = stack->traits & GO_IN_TAKE};
-    // Whoever closes a descriptor or moves its deadline has sent nothing through it.
-    if (goroutine->wait_traits & GO_IN_POLL && context == CONTEXT_THREAD)
-        awaited.cause = CAUSE_CONDITION;
     int64_t due = context != CONTEXT_TIMER      ? 0
                   : stack->traits & GO_IN_TIMER ? hit->thread->timer_due
                                                 : waker->timer_due;
@@ -292,7 +293,6 @@ static void on_stop_world(const struct hit *hit)
 {
     struct goroutine *goroutine = running(hit, hit->record->current);
     hit->process->world_is_stopped = true;
-    hit->process->pauses++;
     if (goroutine)
         suspend(hit, goroutine, GO_PHASE_STOPPING_WORLD,
                 go_collector(hit->process, "stop the world"), stack_of(hit)->id);

@@ -90,7 +90,7 @@ static GArray *code_of(const struct go_table *table, const char *name)
 {
     struct go_function function;
     return go_function_named(table, name, &function)
-               ? go_decode(table, &function)
+               ? go_decode(table, &function, function.end)
                : g_array_new(false, false, sizeof(struct go_instruction));
 }
 

@@ -43,12 +43,9 @@ struct go_process {
     struct tasks *tasks;
     GHashTable *goroutines; // address -> struct goroutine
     GHashTable *threads;    // actor -> events.c's state
-    GHashTable *locks;      // address -> waits.c's state
     GHashTable *groups;     // address -> struct go_group
     GPtrArray *stopped;     // goroutines
     bool world_is_stopped;
-    unsigned pauses; // of the world, so far
-    uint64_t last_key;
 };
 
 // events.c

@@ -11,7 +11,7 @@
 #include "collector/runtimes/go/code.h"
 #include "store/id_map.h"
 
-enum { ANY_STATUS = -1, LARGEST_RUNTIME = 64 << 20 };
+enum { ANY_STATUS = -1, READ_AT_ONCE = 64 << 10 };
 // Where the poller's record of a file has its descriptor.
 enum { POLL_DESCRIPTOR = 8 };
 
@@ -43,6 +43,8 @@ static uint32_t cookie_for(const struct go_layout *layout, enum go_event event, 
 
 static void add_site(struct go_program *program, uint64_t address, enum go_event event, bool second)
 {
+    if (id_map_number(program->events, address))
+        return;
     struct probe_site site = {address, cookie_for(&program->layout, event, second)};
     g_array_append_val(program->sites, site);
     id_map_put_number(program->events, address, event);
@@ -79,9 +81,12 @@ static enum go_event event_of_change(const char *function, int64_t from, int64_t
 
 // Returns one bit for each kind of event that it found.
 static unsigned probe_calls(struct go_program *program, const struct go_function *function,
-                            uint64_t change_status)
+                            const uint8_t *bytes, uint64_t change_status)
 {
-    g_autoptr(GArray) code = go_decode(program->table, function);
+    uint64_t until = go_last_call(bytes, function, change_status);
+    if (!until)
+        return 0;
+    g_autoptr(GArray) code = go_decode(program->table, function, until);
     unsigned found = 0;
     for (size_t i = 0; i < code->len; i++) {
         const struct go_instruction *call = go_instruction(code, i);
@@ -96,43 +101,16 @@ static unsigned probe_calls(struct go_program *program, const struct go_function
     return found;
 }
 
-// The scheduler makes every change of a goroutine's status through one function. Its callers are
-// probed rather than itself, since most changes need no probe.
-static bool probe_status_changes(struct go_program *program)
-{
-    const unsigned needed = 1 << GO_EVENT_SPAWN | 1 << GO_EVENT_RUN | 1 << GO_EVENT_YIELD |
-                            1 << GO_EVENT_PARK | 1 << GO_EVENT_WAKE | 1 << GO_EVENT_EXIT;
-    const struct go_table *table = program->table;
-    struct go_function change, function;
-    unsigned found = 0;
-    if (!go_function_named(table, "runtime.casgstatus", &change))
-        return false;
-    // The runtime's package is all in one stretch, which ends before the next package's begins.
-    uint64_t start = change.start, end = change.end;
-    for (size_t i = 0; i < go_function_count(table); i++) {
-        if (go_function_numbered(table, i, &function) && !function.is_wrapper &&
-            g_str_has_prefix(function.name, "runtime.") && function.end < start + LARGEST_RUNTIME) {
-            start = MIN(start, function.start);
-            end = MAX(end, function.end);
-        }
-    }
-    g_autofree uint8_t *bytes = go_image_load(go_table_image(table), start, end - start);
-    for (size_t i = 0; bytes && i < go_function_count(table); i++)
-        if (go_function_numbered(table, i, &function) && function.start >= start &&
-            function.end <= end &&
-            go_may_call(bytes + (function.start - start), &function, change.start))
-            found |= probe_calls(program, &function, change.start);
-    return (found & needed) == needed;
-}
-
 // At its first jump or call, if the arguments are still in their registers by then.
 static bool probe_entry(struct go_program *program, const char *name, enum go_event event,
                         unsigned arguments)
 {
+    enum { LONGEST_PROLOGUE = 128 };
     struct go_function function;
     if (!go_function_named(program->table, name, &function))
         return false;
-    g_autoptr(GArray) code = go_decode(program->table, &function);
+    g_autoptr(GArray) code =
+        go_decode(program->table, &function, function.start + LONGEST_PROLOGUE);
     for (size_t i = 0; i < code->len; i++) {
         const struct go_instruction *instruction = go_instruction(code, i);
         if (instruction->kind == GO_JUMP || instruction->kind == GO_CALL) {
@@ -143,6 +121,73 @@ static bool probe_entry(struct go_program *program, const char *name, enum go_ev
             break;
     }
     return false;
+}
+
+// A profile-guided build may inline the change of status. A copy's closures are then named after
+// the functions that it is in, as in `runtime.execute.casgstatus.func1`. Where the goroutine is
+// that function's argument, its entry will do instead.
+static unsigned probe_inlined(struct go_program *program, const char *closure, unsigned *lost)
+{
+    static const struct {
+        const char *function;
+        enum go_event event;
+    } hosts[] = {
+        {"runtime.execute", GO_EVENT_RUN},         {"runtime.park_m", GO_EVENT_PARK},
+        {"runtime.ready", GO_EVENT_WAKE},          {"runtime.goschedImpl", GO_EVENT_YIELD},
+        {"runtime.goyield_m", GO_EVENT_YIELD},     {"runtime.gdestroy", GO_EVENT_EXIT},
+        {"runtime.casGToWaiting", GO_EVENT_PAUSE},
+    };
+    const char *end = strstr(closure, ".casgstatus.");
+    g_autofree char *host = end ? g_strndup(closure, end - closure) : NULL;
+    for (size_t i = 0; host && i < G_N_ELEMENTS(hosts); i++) {
+        if (!g_str_has_suffix(host, strchr(hosts[i].function, '.')))
+            continue;
+        if (strcmp(host, hosts[i].function) == 0 &&
+            probe_entry(program, host, hosts[i].event, GO_AX))
+            return 1U << hosts[i].event;
+        *lost |= 1U << hosts[i].event;
+    }
+    return 0;
+}
+
+static GArray *functions_of_runtime(const struct go_table *table)
+{
+    GArray *functions = g_array_new(false, false, sizeof(struct go_function));
+    struct go_function function;
+    for (size_t i = 0; i < go_function_count(table); i++)
+        if (go_function_numbered(table, i, &function) &&
+            strncmp(function.name, "runtime.", strlen("runtime.")) == 0)
+            g_array_append_val(functions, function);
+    return functions;
+}
+
+// The scheduler makes every change of a goroutine's status through one function. Its callers are
+// probed rather than itself, since system calls would hit that too.
+static bool probe_status_changes(struct go_program *program)
+{
+    const unsigned needed = 1 << GO_EVENT_SPAWN | 1 << GO_EVENT_RUN | 1 << GO_EVENT_YIELD |
+                            1 << GO_EVENT_PARK | 1 << GO_EVENT_WAKE | 1 << GO_EVENT_EXIT;
+    struct go_function change;
+    if (!go_function_named(program->table, "runtime.casgstatus", &change))
+        return false;
+    g_autoptr(GArray) functions = functions_of_runtime(program->table);
+    const struct go_function *all = (struct go_function *)functions->data;
+    unsigned found = 0, lost = 0;
+    // Neighbours are read together.
+    for (size_t first = 0, end = 0; first < functions->len; first = end) {
+        while (++end < functions->len && all[end].end - all[first].start < READ_AT_ONCE)
+            continue;
+        uint64_t start = all[first].start;
+        g_autofree uint8_t *bytes =
+            go_image_load(go_table_image(program->table), start, all[end - 1].end - start);
+        for (size_t i = first; bytes && i < end; i++) {
+            if (all[i].start < start || all[i].end > all[end - 1].end)
+                return false;
+            found |= probe_calls(program, &all[i], bytes + (all[i].start - start), change.start) |
+                     probe_inlined(program, all[i].name, &lost);
+        }
+    }
+    return (found & ~lost & needed) == needed;
 }
 
 static bool find_sites(struct go_program *program)

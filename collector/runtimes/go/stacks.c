@@ -42,12 +42,6 @@ static unsigned trait_of(const char *function)
     return 0;
 }
 
-static bool is_locking(const char *function)
-{
-    return g_str_has_prefix(function, "runtime.") || g_str_has_prefix(function, "sync.") ||
-           g_str_has_prefix(function, "internal/");
-}
-
 // Beyond these lies another stack, which older versions leave a stale link to.
 static bool leaves_goroutine(const char *function)
 {
@@ -60,11 +54,30 @@ static GArray *frames_of(const struct go_table *table, const uint64_t *addresses
     for (size_t i = 0; i < count; i++) {
         struct frame inlined[GO_MAX_INLINED];
         size_t found = go_frames(table, addresses[i] - 1, inlined);
-        g_array_append_vals(frames, inlined, found);
+        struct go_function function;
+        // Go's own tracebacks leave out the compiler's wrappers too.
+        bool is_wrapper = go_function_at(table, addresses[i] - 1, &function) && function.is_wrapper;
+        g_array_append_vals(frames, inlined, found - is_wrapper);
         if (found && leaves_goroutine(inlined[found - 1].function))
             break;
     }
     return frames;
+}
+
+// A goroutine of the library's own, such as a connection's in net/http, is better known by where
+// its own function is than by where the runtime parks it.
+static void choose_site(GArray *frames)
+{
+    struct frame *outermost = NULL;
+    for (size_t i = 0; i < frames->len; i++) {
+        struct frame *frame = &g_array_index(frames, struct frame, i);
+        if (!frame->library)
+            return;
+        if (!g_str_has_prefix(frame->function, "runtime."))
+            outermost = frame;
+    }
+    if (outermost)
+        outermost->library = false;
 }
 
 static struct go_stack *read_stack(const struct go_table *table, struct tasks *tasks,
@@ -72,13 +85,16 @@ static struct go_stack *read_stack(const struct go_table *table, struct tasks *t
 {
     struct go_stack *stack = g_new0(struct go_stack, 1);
     g_autoptr(GArray) frames = frames_of(table, addresses, count);
+    stack->is_housekeeping = frames->len;
     for (size_t i = frames->len; i--;) {
         const struct frame *frame = &g_array_index(frames, struct frame, i);
-        stack->id = tasks_stack(tasks, stack->id, frame);
         stack->traits = frame->library ? stack->traits | trait_of(frame->function) : 0;
-        if (!is_locking(frame->function))
-            stack->lock_caller = frame->function;
+        stack->is_housekeeping &= g_str_has_prefix(frame->function, "runtime.") &&
+                                  strcmp(frame->function, "runtime.main") != 0;
     }
+    choose_site(frames);
+    for (size_t i = frames->len; i--;)
+        stack->id = tasks_stack(tasks, stack->id, &g_array_index(frames, struct frame, i));
     return stack;
 }
 
@@ -94,4 +110,12 @@ const struct go_stack *go_stack_of(struct go_program *program, struct tasks *tas
         id_map_put(program->stacks, key, stack);
     }
     return stack;
+}
+
+bool go_is_idling(const char *function)
+{
+    static const char *const idling[] = {"runtime.schedule",       "runtime.stopm",
+                                         "runtime.stoplockedm",    "runtime.sysmon",
+                                         "runtime.templateThread", NULL};
+    return g_strv_contains(idling, function);
 }

@@ -31,9 +31,12 @@ enum go_trait {
 struct go_stack {
     uint32_t id;
     unsigned traits;
-    const char *lock_caller; // the innermost outside the runtime and its locks; or NULL
+    bool is_housekeeping; // of a goroutine that the runtime keeps for itself
 };
 
 // `addresses` are the binary's own, innermost first. The result lives as long as the program.
 const struct go_stack *go_stack_of(struct go_program *program, struct tasks *tasks,
                                    const uint64_t *addresses, size_t count);
+
+// Whether a thread that sleeps under this function has no goroutine to run.
+bool go_is_idling(const char *function);

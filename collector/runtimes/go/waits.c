@@ -10,13 +10,6 @@ enum { MUTEX_SEMAPHORE = 4, WRITER_SEMAPHORE = 8, READER_SEMAPHORE = 12, GROUP_S
 // Resources' keys, above any address.
 enum kind { KIND_CHANNEL = 1, KIND_GROUP, KIND_LOCK, KIND_COLLECTOR };
 
-struct lock {
-    uint32_t resource;
-    unsigned pauses;  // of the world, when it was last awaited
-    uint64_t callers; // one bit for each function that has waited for it
-    bool is_variable;
-};
-
 static uint64_t key_of(enum kind kind, uint64_t number)
 {
     return (uint64_t)kind << 56 ^ number;
@@ -36,27 +29,32 @@ static char *variable_at(const struct go_process *process, uint64_t address)
                : g_strdup_printf("%s+0x%" PRIx64, symbol->name, own - symbol->address);
 }
 
+static uint32_t resource_at(struct go_process *process, enum kind kind, uint64_t address,
+                            const char *type)
+{
+    uint64_t key = key_of(kind, address);
+    uint32_t known = tasks_known_resource(process->tasks, key);
+    if (known)
+        return known;
+    g_autofree char *name =
+        variable_at(process, address) ?: g_strdup_printf("%s 0x%" PRIx64, type, address);
+    return tasks_resource(process->tasks, key, name);
+}
+
 struct go_group *go_group_at(struct go_process *process, uint64_t address)
 {
     struct go_group *group = id_map_get(process->groups, address);
     if (group)
         return group;
-    g_autofree char *name =
-        variable_at(process, address) ?: g_strdup_printf("WaitGroup 0x%" PRIx64, address);
     group = g_new0(struct go_group, 1);
-    group->resource = tasks_resource(process->tasks, key_of(KIND_GROUP, address), name);
+    group->resource = resource_at(process, KIND_GROUP, address, "sync.WaitGroup");
     id_map_put(process->groups, address, group);
     return group;
 }
 
 uint32_t go_channel(struct go_process *process, uint64_t address)
 {
-    uint64_t key = key_of(KIND_CHANNEL, address);
-    uint32_t known = tasks_known_resource(process->tasks, key);
-    if (known || !address)
-        return known;
-    g_autofree char *name = g_strdup_printf("chan 0x%" PRIx64, address);
-    return tasks_resource(process->tasks, key, name);
+    return address ? resource_at(process, KIND_CHANNEL, address, "chan") : 0;
 }
 
 struct awaited go_collector(struct go_process *process, const char *what)
@@ -66,35 +64,8 @@ struct awaited go_collector(struct go_process *process, const char *what)
     return (struct awaited){.cause = CAUSE_GC, .resource = resource};
 }
 
-// A lock on the heap is named after the function that first waited for it, so that those of one
-// type share a name. Once the collector has run, a new caller may mean a new lock at its address.
-static uint32_t lock_at(struct go_process *process, uint64_t address, const char *type,
-                        const char *caller)
+static uint32_t lock_awaited(struct go_process *process, uint64_t semaphore, unsigned traits)
 {
-    enum { PAUSES_PER_COLLECTION = 2 };
-    struct lock *lock = id_map_get(process->locks, address);
-    uint64_t bit = UINT64_C(1) << hash_mix(0, (uintptr_t)caller) % 64;
-    if (!lock || (!lock->is_variable && !(lock->callers & bit) &&
-                  process->pauses - lock->pauses >= PAUSES_PER_COLLECTION)) {
-        const struct module *module = process->program->module;
-        g_autofree char *name = variable_at(process, address)
-                                    ?: g_strdup_printf("%s in %s", type, caller ?: "the runtime");
-        lock = g_new0(struct lock, 1);
-        lock->is_variable =
-            address - process->bias - module->lowest < module->highest - module->lowest;
-        lock->resource =
-            tasks_resource(process->tasks, key_of(KIND_LOCK, ++process->last_key), name);
-        id_map_put(process->locks, address, lock);
-    }
-    lock->pauses = process->pauses;
-    lock->callers |= bit;
-    return lock->resource;
-}
-
-static uint32_t lock_awaited(struct go_process *process, uint64_t semaphore,
-                             const struct go_stack *stack)
-{
-    unsigned traits = stack->traits;
     unsigned offset = traits & GO_IN_MUTEX        ? MUTEX_SEMAPHORE
                       : traits & GO_IN_WRITE_LOCK ? WRITER_SEMAPHORE
                       : traits & GO_IN_READ_LOCK  ? READER_SEMAPHORE
@@ -102,7 +73,7 @@ static uint32_t lock_awaited(struct go_process *process, uint64_t semaphore,
     const char *type = traits & (GO_IN_WRITE_LOCK | GO_IN_READ_LOCK) ? "sync.RWMutex"
                        : traits & GO_IN_MUTEX                        ? "sync.Mutex"
                                                                      : "descriptor lock";
-    return semaphore ? lock_at(process, semaphore - offset, type, stack->lock_caller) : 0;
+    return semaphore ? resource_at(process, KIND_LOCK, semaphore - offset, type) : 0;
 }
 
 static struct awaited file_awaited(struct go_process *process, uint64_t file, unsigned traits)
@@ -122,7 +93,7 @@ struct awaited go_awaited(struct go_process *process, const struct goroutine *go
     if (traits & (GO_IN_ASSIST | GO_IN_COLLECTOR))
         return go_collector(process, traits & GO_IN_ASSIST ? "mark assist" : "collection");
     if (traits & GO_IN_LOCK)
-        return (struct awaited){.cause = CAUSE_LOCK, lock_awaited(process, semaphore, stack)};
+        return (struct awaited){.cause = CAUSE_LOCK, lock_awaited(process, semaphore, traits)};
     if (traits & GO_IN_GROUP)
         return (struct awaited){
             .cause = CAUSE_JOIN,
