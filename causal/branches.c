@@ -4,6 +4,8 @@
 #include "store/id_map.h"
 
 enum { MAX_WALKED_BRANCHES = 10000, MAX_BRANCH_MOVES = 400 };
+// A few branches share these, so that each of a pool's workers is followed to its start.
+enum { SHARED_MOVES = 50000 };
 
 struct search {
     struct analysis *analysis;
@@ -187,9 +189,10 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
     int64_t floor = path->subject.from;
     int64_t end = branch->own_wait.actor ? branch->own_wait.start : branch->end;
     struct subject subject = {branch->actor, floor, end, floor, end, 0};
-    branch->chain = path_walk(
-        search->analysis->db, search->analysis->spans, subject,
-        &(struct walk_limit){.stop = has_met_path, .data = path, .max_steps = MAX_BRANCH_MOVES});
+    size_t most = MAX(SHARED_MOVES / search->branches->len, MAX_BRANCH_MOVES);
+    branch->chain =
+        path_walk(search->analysis->db, search->analysis->spans, subject,
+                  &(struct walk_limit){.stop = has_met_path, .data = path, .max_steps = most});
     if (branch->own_wait.actor) {
         g_array_append_val(branch->chain->steps, branch->own_wait);
         branch->chain->subject.end = branch->chain->subject.to = branch->end;
@@ -199,7 +202,10 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
     branch->chain->subject.start = branch->chain->subject.from = branch->start;
     branch->peer = branch->peer ?: main_peer(branch->chain);
     const struct step *fork = path_step_before(path, branch->start);
-    if (fork && steps->len < MAX_BRANCH_MOVES)
+    // The subject's first step may go on to start the branch after the path has left it.
+    if (!fork && steps->len && path_step(branch->chain, 0)->actor == path_step(path, 0)->actor)
+        fork = path_step(path, 0);
+    if (fork && steps->len < most)
         branch->fork_step = fork - path_step(path, 0);
     // Its first steps may be the forking actor's own, on the way to starting it.
     branch->fork_link = branch->chain->first_link;

@@ -50,3 +50,18 @@ test("an opened run, and a short path, are drawn box by box", () => {
   const short = graphOf(TIMES.slice(1), 0, 11);
   assert.deepEqual(drawingOf(short, []).boxes, short.boxes);
 });
+
+test("many namesakes beside the path share one box, with their range and least slack", () => {
+  const graph = graphOf([100, 100, 100], 1, 2);
+  const model = graph.boxes.pop();
+  graph.edges.length = 2;
+  for (let id = 3; id < 8; id++) {
+    graph.boxes.push({ ...model, id, kind: "branch", dur_ns: id, slack_ns: 10 - id });
+    graph.edges.push({ from: id === 5 ? 0 : 1, to: id }, { from: id, to: 2 });
+  }
+  const drawing = drawingOf(graph, []);
+  const { count, shortest_ns, dur_ns, slack_ns } = drawing.boxes.at(-1);
+  assert.deepEqual([count, shortest_ns, dur_ns, slack_ns], [5, 3, 7, 3]);
+  assert.equal(ends(drawing), "0>1 1>2 0>7 7>2");
+  assert.deepEqual(drawingOf(graph, [4]).edges, graph.edges);
+});

@@ -122,11 +122,18 @@ export interface Finding {
   end_ns: number;
 }
 
+export interface Batch {
+  text: string;
+  phases: { name: string; start_ns: number; dur_ns: number; text: string }[];
+}
+
 export interface Report extends Split {
   subject: { label: string; actor: Actor | null; start_ns: number; end_ns: number };
   duration_ns: number;
   summary: string;
   findings: Finding[];
+  batches: Batch[];
+  joins: { text: string; rounds: number; branches: { text: string }[] }[];
   requests: { group?: number; text: string }[];
   notes: { kind: string; text: string }[];
 }

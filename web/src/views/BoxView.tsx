@@ -41,7 +41,7 @@ export function BoxView({ box, drawing, wholeNs, place, onKeyboardFocus }: Props
   const flag = (isSet: boolean) => (isSet ? "true" : undefined);
   return (
     <button
-      class={`box ${run ? "run" : emphasis}`}
+      class={`box ${run && box.critical ? "run" : emphasis}`}
       data-node={box.id}
       data-critical={flag(box.critical)}
       data-evidence={box.evidence}

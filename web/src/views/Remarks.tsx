@@ -1,8 +1,9 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
-import type { Finding, Gap, Report } from "../lib/documents";
+import type { Batch, Finding, Gap, Report } from "../lib/documents";
 import { concerns, evidenceOf, worstCaseOf } from "../lib/findings";
 import { counted, duration, interval } from "../lib/format";
+import { view } from "../state/address";
 import { spotlight } from "../state/spotlight";
 import { isStandalone } from "../state/standalone";
 import "../styles/remarks.css";
@@ -13,12 +14,18 @@ const GAPS_IN_SIGHT = 3;
 const WARNINGS = ["lost-events", "incomplete"];
 
 /** At first the text is cut to a line or two. Opening it shows the rest, and the children. */
-function Remark(props: { label: string; text: ComponentChildren; children?: ComponentChildren }) {
+function Remark(props: {
+  label: string;
+  text: ComponentChildren;
+  more?: number;
+  children?: ComponentChildren;
+}) {
   return (
     <details>
       <summary>
         <b class="label">{props.label}</b>
         <span class="text">{props.text}</span>
+        {!!props.more && <span class="more">and {props.more} more</span>}
       </summary>
       {props.children}
     </details>
@@ -73,32 +80,95 @@ function FindingView({ finding, summary }: { finding: Finding; summary: string }
   );
 }
 
+function Lines({ lines }: { lines: { text: string }[] }) {
+  return (
+    <ul>
+      {lines.map(({ text }, i) => (
+        <li key={i}>
+          <Sentence text={text} />
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+/** One row for them all, which leaves the height to the graph. */
+function Several(props: { kind: string; label: string; lines: { text: string }[] }) {
+  const [first, ...rest] = props.lines;
+  if (!first) return null;
+  return (
+    <li class={props.kind} data-kind={props.kind}>
+      <Remark label={props.label} text={<Sentence text={first.text} />} more={rest.length}>
+        <Lines lines={rest} />
+      </Remark>
+    </li>
+  );
+}
+
+/** Each phase opens as that part of the present path. */
+function BatchView({ batch, subject }: { batch: Batch; subject: Report["subject"] }) {
+  const phases = batch.phases.map(({ name, start_ns, dur_ns }) => ({
+    label: `${name} ${duration(dur_ns)}`,
+    from: Math.max(start_ns, subject.start_ns),
+    to: Math.min(start_ns + dur_ns, subject.end_ns),
+  }));
+  return (
+    <li data-kind="batch">
+      <Remark label="Batch" text={<Sentence text={batch.text} />}>
+        <Lines lines={batch.phases} />
+      </Remark>
+      <span class="actions">
+        {phases.map(
+          ({ label, from, to }) =>
+            from < to && (
+              <span key={label}>
+                <Link to={{ view: { ...view.value, from, to } }}>{label}</Link>
+              </span>
+            ),
+        )}
+      </span>
+    </li>
+  );
+}
+
 /** What casts doubt on the answer comes first, then the findings, then the rest. */
 export function Remarks({ report, gaps }: { report: Report; gaps: Gap[] }) {
-  const notes = (warning: boolean) =>
-    report.notes
-      .filter((note) => WARNINGS.includes(note.kind) === warning)
-      .map(({ kind, text }) => (
-        <li key={text} class={warning ? "warning" : "note"} data-kind={kind}>
-          <Remark label={warning ? "Warning" : "Note"} text={text} />
-        </li>
-      ));
+  const warnings = report.notes.filter(({ kind }) => WARNINGS.includes(kind));
   return (
     <ul class="remarks" aria-label="Findings and notes">
-      {notes(true)}
+      {warnings.map(({ kind, text }) => (
+        <li key={text} class="warning" data-kind={kind}>
+          <Remark label="Warning" text={text} />
+        </li>
+      ))}
       {gaps.length > 0 && <Gaps gaps={gaps} />}
       {report.findings.map((finding) => (
         <FindingView key={finding.text} finding={finding} summary={report.summary} />
       ))}
-      {report.requests.map(
-        ({ group, text }) =>
-          group !== undefined && (
-            <li key={text} data-kind="requests">
-              <Remark label="Requests" text={<Sentence text={text} />} />
+      {report.batches.map((batch, i) => (
+        <BatchView key={i} batch={batch} subject={report.subject} />
+      ))}
+      {/* The graph shows a single round's branches already. */}
+      {report.joins.map(
+        ({ text, rounds, branches }, i) =>
+          rounds > 1 && (
+            <li key={i} data-kind="join">
+              <Remark label="Join" text={<Sentence text={text} />}>
+                <Lines lines={branches} />
+              </Remark>
             </li>
           ),
       )}
-      {notes(false)}
+      <Several
+        kind="requests"
+        label="Requests"
+        lines={report.requests.filter(({ group }) => group !== undefined)}
+      />
+      <Several
+        kind="note"
+        label="Note"
+        lines={report.notes.filter(({ kind }) => !WARNINGS.includes(kind))}
+      />
     </ul>
   );
 }
