@@ -11,6 +11,8 @@ function graphOf(times, fork, join) {
     name: `n${id}`,
     critical: true,
     dur_ns,
+    shortest_ns: dur_ns,
+    longest_ns: dur_ns,
     running_ns: dur_ns,
     ready_ns: 0,
     waiting_ns: 0,
