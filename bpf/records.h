@@ -130,6 +130,7 @@ struct thread_record {
     __u64 parent;
     __u64 image;
     __u32 pid, tid;
+    __u32 namespace, own_tid; // its id as it knows it itself, and as its locks name it
     char name[16];
 };
 

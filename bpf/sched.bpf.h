@@ -4,6 +4,7 @@
 
 #include "context.bpf.h"
 #include "files.bpf.h"
+#include "locks.bpf.h"
 #include "stacks.bpf.h"
 
 enum { URING_HINT_NS = 20000 };
@@ -77,6 +78,8 @@ static __always_inline void explain_own_wait(void *ctx, struct task_struct *task
     enum call_class class = explain_wait(task, reason);
     if (class == CALL_PATH0 || class == CALL_PATH1)
         emit_path_argument(task, class == CALL_PATH0 ? CALL_ARG0(regs) : CALL_ARG1(regs), ts);
+    if (class == CALL_FUTEX && !(reason->flags & WAIT_UNINTERRUPTIBLE))
+        emit_futex(task, mark, ts);
     // A kernel stack costs more than all the rest, so only where the call does not explain enough.
     bool explained = class != CALL_OTHER && (class < CALL_FILE || class > CALL_MMAP) &&
                      !(reason->flags & WAIT_UNINTERRUPTIBLE);

@@ -12,6 +12,7 @@ enum {
     MARK_WRITES_MARKS = 8, // see runtimes.bpf.h for these three
     MARK_UNEXAMINED = 16,
     MARK_HELD = 32,
+    MARK_SLEPT_ON_FUTEX = 128, // and has made no other call since
 };
 
 enum { TIDS_PER_PAGE = 4096, PID_MAX_LIMIT = 1 << 22, MAX_PID_LEVELS = 8, MAX_CGROUP_DEPTH = 16 };
@@ -81,6 +82,10 @@ static __always_inline void describe_thread(struct thread_record *record, struct
     record->image = image_of(task);
     record->pid = process_id(task);
     record->tid = visible_pid((__u64)BPF_CORE_READ(task, thread_pid));
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *own = number_at_level(pid, BPF_CORE_READ(pid, level));
+    record->namespace = BPF_CORE_READ(own, ns, ns.inum);
+    record->own_tid = BPF_CORE_READ(own, nr);
     BPF_CORE_READ_INTO(&record->name, task, comm);
     record->head.flags = (mark & MARK_TRACED ? THREAD_TRACED : 0) |
                          (task->flags & PF_KTHREAD ? THREAD_KERNEL : 0) |

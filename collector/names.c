@@ -58,9 +58,11 @@ bool is_library_frame(const char *module_path, const char *function, const char 
     const char *slash = strrchr(module_path, '/');
     return starts_with_any(slash ? slash + 1 : module_path,
                            LIST("libc.so", "libc-", "libpthread", "libm.so", "libdl.so", "librt.so",
-                                "ld-", "libstdc++", "libc++", "libgcc_s", "[vdso]", "[kernel]")) ||
+                                "ld-", "libstdc++", "libc++", "libgcc_s", "libwhywait-", "[vdso]",
+                                "[kernel]")) ||
            starts_with_any(function,
                            LIST("std::", "core::", "alloc::", "<std::", "<core::", "<alloc::", "__",
+                                "parking_lot", "lock_api::", "<lock_api::", "<parking_lot",
                                 "pthread_", "sem_", "whywait_", "runtime.", "runtime/", "syscall.",
                                 "internal/", "sync.")) ||
            starts_with_any(

@@ -23,6 +23,12 @@ static bool id_from_sudo(const char *variable, guint64 *id)
     return text && g_ascii_string_to_unsigned(text, 10, 0, UINT32_MAX - 1, id, NULL);
 }
 
+unsigned invoking_user(void)
+{
+    guint64 uid;
+    return getuid() == 0 && id_from_sudo("SUDO_UID", &uid) ? uid : getuid();
+}
+
 bool become_invoking_user(bool with_environment, GError **error)
 {
     guint64 uid, gid;

@@ -5,6 +5,9 @@
 
 bool has_capability(int capability);
 
+// The user that become_invoking_user() makes a process.
+unsigned invoking_user(void);
+
 // Becomes the user who ran sudo, if it was sudo that made this process root.
 // `with_environment` also restores that user's HOME, USER and LOGNAME.
 bool become_invoking_user(bool with_environment, GError **error);

@@ -32,6 +32,7 @@ struct probes {
     GPtrArray *links;
     int wakeups; // an epoll descriptor
     struct shared_array losses, memo, switched_on, released, held_ns;
+    struct shared_array lock_queue, lock_entries, lock_sleepers;
     enum scope scope;
     int cpus;
     char *sampling_failure;
@@ -83,8 +84,8 @@ static void choose_programs(struct probes *probes, const struct settings *settin
     g_autofree char *kernel_types = NULL;
     size_t size = 0;
     g_file_get_contents(KERNEL_TYPES, &kernel_types, &size, NULL);
-    static const char *const optional[] = {"io_uring_task_add", "irq_work", "call_function",
-                                           "sk_data_ready"};
+    static const char *const optional[] = {"io_uring_task_add", "irq_work", "contention",
+                                           "call_function", "sk_data_ready"};
     struct bpf_program *hook;
     bpf_object__for_each_program(hook, probes->object)
     {
@@ -158,6 +159,9 @@ static bool load(struct probes *probes, struct settings *settings, GError **erro
     if (!probes->ring || !share(probes, "losses", &probes->losses) ||
         !share(probes, "memo", &probes->memo) || !share(probes, "released", &probes->released) ||
         !share(probes, "held_ns", &probes->held_ns) ||
+        !share(probes, "lock_queue", &probes->lock_queue) ||
+        !share(probes, "lock_entries", &probes->lock_entries) ||
+        !share(probes, "lock_sleepers", &probes->lock_sleepers) ||
         !share(probes, "switched_on", &probes->switched_on))
         return refused(error, "map the kernel's buffers", errno);
     return true;
@@ -251,8 +255,9 @@ void probes_free(struct probes *probes)
     if (probes->wakeups >= 0)
         close(probes->wakeups);
     ring_buffer__free(probes->ring);
-    const struct shared_array arrays[] = {probes->losses, probes->memo, probes->switched_on,
-                                          probes->released, probes->held_ns};
+    const struct shared_array arrays[] = {
+        probes->losses,       probes->memo,          probes->switched_on, probes->lock_queue,
+        probes->lock_entries, probes->lock_sleepers, probes->released,    probes->held_ns};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         if (arrays[i].data)
             munmap(arrays[i].data, arrays[i].size);
@@ -295,7 +300,7 @@ static bool is_essential(const struct bpf_program *hook)
 {
     const char *name = bpf_program__name(hook);
     return !g_str_has_prefix(name, "on_tcp_") && !strstr(name, "timer") &&
-           strcmp(name, "on_sample") != 0;
+           !strstr(name, "contention") && strcmp(name, "on_sample") != 0;
 }
 
 // The kernel skips a program that is already running on the CPU. fdinfo needs no privileges.
@@ -372,6 +377,14 @@ void probes_release(struct probes *probes, uint64_t key)
 uint64_t probes_held_ns(const struct probes *probes)
 {
     return *(const volatile uint64_t *)probes->held_ns.data;
+}
+
+struct contention_arrays probes_contentions(struct probes *probes)
+{
+    if (!bpf_program__autoload(program(probes, "on_contention_end")))
+        return (struct contention_arrays){0};
+    return (struct contention_arrays){probes->lock_queue.data, probes->lock_entries.data,
+                                      probes->lock_sleepers.data};
 }
 
 uint64_t *probes_memo(struct probes *probes)

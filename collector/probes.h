@@ -43,6 +43,15 @@ bool probes_use_multi_links(void);
 void probes_release(struct probes *probes, uint64_t key);
 uint64_t probes_held_ns(const struct probes *probes);
 
+// See bpf/lock_records.h. All are NULL if the kernel has no contention tracepoints.
+struct contention_arrays {
+    struct contention_queue *queue;
+    const struct queued_contention *entries;
+    const struct contention *sleepers;
+};
+
+struct contention_arrays probes_contentions(struct probes *probes);
+
 uint64_t *probes_memo(struct probes *probes);
 
 uint64_t monotonic_ns(void);

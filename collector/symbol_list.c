@@ -64,11 +64,12 @@ static void handle_kernel_line(GArray *wanted, char *line)
 {
     char *rest;
     uint64_t start = g_ascii_strtoull(line, &rest, 16);
-    if (!start || strlen(rest) < strlen(" T x") || g_ascii_tolower(rest[1]) != 't')
+    if (!start || strlen(rest) < strlen(" T x"))
         return;
     char *name = rest + strlen(" T ");
     name[strcspn(name, "\t")] = '\0';
-    offer(wanted, start, LARGEST_KERNEL_FUNCTION, name, true);
+    // A variable, such as a lock, is named only by its very address.
+    offer(wanted, start, g_ascii_tolower(rest[1]) == 't' ? LARGEST_KERNEL_FUNCTION : 1, name, true);
 }
 
 // "7f001000 40 name". A later entry for the same address is newer code.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/files.h"
+#include "collector/locks/locks.h"
 #include "collector/runtimes/asyncio_gil.h"
 #include "collector/stacks.h"
 #include "collector/translate.h"
@@ -53,6 +54,7 @@ struct thread {
     struct record resumed; // the switch that ended its last wait
     uint32_t new_child;    // forked since it last stopped
     uint32_t thread_resource, process_resource;
+    struct lock_watch watch;
     // From the records that come just before a switch.
     __u64 kernel_stack[MAX_KERNEL_FRAMES];
     char *path_argument;
@@ -65,6 +67,7 @@ struct translator {
     struct stacks *stacks;
     struct files *files;
     struct host *host;
+    struct locks *locks;
     uint64_t start_ns, end_ns;
     bool launching;
     size_t live_threads, launched_threads;
@@ -111,6 +114,8 @@ void on_snapshot_record(struct translator *translator, const struct snapshot_rec
 // wakeups.c
 
 void on_wake_record(struct translator *translator, const struct wake_record *record);
+// To its siblings an exiting thread is itself; to anyone else, it is its process.
+uint32_t name_of_ended(struct translator *translator, struct thread *thread, bool to_sibling);
 // Called at each of the thread's switches, once `wait` is up to date.
 void deliver_early_wakeup(struct translator *translator, struct thread *thread);
 void on_polled_record(struct translator *translator, const struct transfer_record *record);

@@ -116,8 +116,7 @@ void deliver_early_wakeup(struct translator *translator, struct thread *thread)
     thread->early_wakeup.event.actor = 0;
 }
 
-// To its siblings an exiting thread is itself; to anyone else, it is its process.
-static uint32_t name_of_ended(struct translator *translator, struct thread *thread, bool to_sibling)
+uint32_t name_of_ended(struct translator *translator, struct thread *thread, bool to_sibling)
 {
     uint32_t *resource = to_sibling ? &thread->thread_resource : &thread->process_resource;
     if (*resource)

@@ -1,8 +1,11 @@
 #include "collector/runtimes/publish.h"
 
+#include <elf.h>
 #include <glib.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { FOLDER_MODE = 0755, FILE_MODE = 0644, DIGEST_LENGTH = 16 };
@@ -15,6 +18,14 @@ static bool make_own_folder(const char *path)
            !(status.st_mode & (S_IWGRP | S_IWOTH)) && chmod(path, FOLDER_MODE) == 0;
 }
 
+// /run is often mounted noexec.
+static bool can_hold(const char *folder, const char *contents, size_t size)
+{
+    struct statvfs mount;
+    bool is_code = size >= SELFMAG && memcmp(contents, ELFMAG, SELFMAG) == 0;
+    return !is_code || (statvfs(folder, &mount) == 0 && !(mount.f_flag & ST_NOEXEC));
+}
+
 char *publish_file(const char *name, const char *contents, size_t size)
 {
     g_autofree char *digest =
@@ -24,7 +35,8 @@ char *publish_file(const char *name, const char *contents, size_t size)
     for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
         g_autofree char *folder = g_strdup_printf("%s/%.*s", roots[i], DIGEST_LENGTH, digest);
         g_autofree char *path = g_build_filename(folder, name, NULL);
-        if (make_own_folder(roots[i]) && make_own_folder(folder) &&
+        if (make_own_folder(roots[i]) && can_hold(roots[i], contents, size) &&
+            make_own_folder(folder) &&
             (g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
              g_file_set_contents_full(path, contents, (gssize)size, G_FILE_SET_CONTENTS_CONSISTENT,
                                       FILE_MODE, NULL)) &&
