@@ -193,6 +193,23 @@ int BPF_PROG(on_tcp_segment, struct sock *sock, struct sk_buff *packet)
     return 0;
 }
 
+// An outsider has written to a server's Unix socket, which was empty. Since Linux 6.3.
+SEC("tp_btf/sk_data_ready")
+int BPF_PROG(on_unix_data, struct sock *sock)
+{
+    if (sock->__sk_common.skc_family != AF_UNIX || sock->sk_receive_queue.qlen != 1 ||
+        sock->__sk_common.skc_state == TCP_LISTEN)
+        return 0;
+    __u64 sk = address_of(sock);
+    struct unix_address *address = BPF_CORE_READ((struct unix_sock *)sk, addr);
+    __u64 *served = address_mark(address);
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (address && served && *served == (__u64)address && !mark_if_traced(task->pid))
+        emit_transfer(RECORD_ARRIVE, bpf_ktime_get_ns(), 0, sk, 0, 0,
+                      TRANSFER_BY_CHANNEL | TRANSFER_EMPTY);
+    return 0;
+}
+
 // Both states are entered by the thread that closes, just before it sends the FIN.
 SEC("tp_btf/inet_sock_set_state")
 int BPF_PROG(on_tcp_state, struct sock *sock, int old_state, int new_state)

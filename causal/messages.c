@@ -159,7 +159,7 @@ static bool is_in_batch(const struct any_wait *any, const struct channel *channe
            message->arrived <= any->batch_end;
 }
 
-// An outsider's write to a Unix socket is seen only if it wakes the reader.
+// Before Linux 6.3, an outsider's write to a Unix socket is seen only if it wakes the reader.
 static int64_t arrival_by_wakeup(const struct life *life, const struct channel *channel,
                                  uint32_t resource)
 {

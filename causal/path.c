@@ -80,10 +80,10 @@ enum link wake_link(const struct span *span)
 static uint32_t via_id(struct walk *walk, struct via via)
 {
     via.outer = walk->at.via;
-    uint64_t key =
-        id_pair(via.outer, via.actor) * 0x9e3779b97f4a7c15U +
-        id_pair(via.resource, via.stack) * 0xc2b2ae3d27d4eb4fU +
-        (uint64_t)(via.cause << 3 | via.unread_reply << 2 | via.for_reply << 1 | via.for_room);
+    uint64_t key = id_pair(via.outer, via.actor) * 0x9e3779b97f4a7c15U +
+                   id_pair(via.resource, via.stack) * 0xc2b2ae3d27d4eb4fU +
+                   (uint64_t)(via.cause << 4 | via.by_rival << 3 | via.unread_reply << 2 |
+                              via.for_reply << 1 | via.for_room);
     uint32_t id = id_map_number(walk->via_ids, key);
     if (!id) {
         id = walk->path->vias->len;
@@ -315,7 +315,8 @@ static struct via via_of(const struct span *span)
                         .cause = span->cause,
                         .resource = span->resource,
                         .stack = span->stack,
-                        .for_room = span->flags & SPAN_FOR_ROOM};
+                        .for_room = span->flags & SPAN_FOR_ROOM,
+                        .by_rival = span->flags & SPAN_RIVAL && span->flags & SPAN_ANY};
 }
 
 // A server wakes now and then to check on a long wait, and goes back to it.
@@ -479,6 +480,9 @@ static void walk_wait(struct walk *walk, const struct span *span)
              (struct step){.actor = walk->at.queued_task,
                            .state = cause == CAUSE_TIMER ? STATE_WAITING : STATE_READY,
                            .cause = cause});
+    } else if (walk->at.reader == span->actor && span->flags & SPAN_REQUEST &&
+               span->resource == walk->at.serving && !span->waker.serial) {
+        emit_wait(walk, span, span->start, STEP_TRANSIT);
     } else if (walk_wait_for_others(walk, span)) {
         return;
     } else if (is_for_other_client(walk, span) || is_for_earlier_call(walk, span)) {

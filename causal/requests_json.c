@@ -43,7 +43,7 @@ static cJSON *notes_json(const struct request_group *group)
     if (group->unseen_arrivals > group->count / 100)
         add_note(
             notes, "unseen-arrivals",
-            g_strdup_printf("%" PRId64 " are timed from their first read, so they leave out"
+            g_strdup_printf("For %" PRId64 ", time starts at the first read, which leaves out"
                             " any queueing. On a Unix socket, a busy server's arrivals are seen"
                             " only if its clients are recorded too.",
                             group->unseen_arrivals));
@@ -145,6 +145,8 @@ static void add_group_line(cJSON *lines, struct analysis *analysis,
                     : group->count == 1                    ? "request"
                                                            : "requests",
                     DURATION(group->p50), DURATION(group->p99), DURATION(group->max));
+    if (group->unseen_arrivals > group->count / 10)
+        g_string_append(text, " Time before they were read was not seen.");
     if (contrast)
         g_string_append_printf(text, " %s", contrast);
     cJSON *line = json_append_object(lines);

@@ -74,6 +74,24 @@ static void append_frame(GString *text, const struct named_frame *frame)
         g_string_append_printf(text, " (%s:%d)", last_component(frame->file), frame->line);
 }
 
+// With no source line, a function that everything waits in says little without its callers.
+static void append_callers(GString *text, struct catalog *names, uint32_t stack,
+                           const struct named_frame *site)
+{
+    enum { MOST_CALLERS = 2 };
+    g_autoptr(GPtrArray) frames = catalog_frames(names, stack);
+    guint at = 0, shown = 0;
+    g_ptr_array_find(frames, site, &at);
+    for (at++; at < frames->len && shown < MOST_CALLERS; at++) {
+        const struct named_frame *caller = frames->pdata[at];
+        if (!caller->named || caller->library)
+            break;
+        g_string_append(text, shown++ ? ", from " : " (from ");
+        append_shortened(text, caller->function, LONGEST_COMMAND);
+    }
+    g_string_append(text, shown ? ")" : "");
+}
+
 void append_site(GString *text, struct catalog *names, uint32_t stack)
 {
     const struct named_frame *site = catalog_site(names, stack);
@@ -84,6 +102,8 @@ void append_site(GString *text, struct catalog *names, uint32_t stack)
         return;
     g_string_append(text, named == site ? " in " : " under ");
     append_frame(text, named);
+    if (named == site && !site->line)
+        append_callers(text, names, stack, site);
 }
 
 static void append_running(GString *text, struct catalog *names, const struct tally *tally)
@@ -94,9 +114,12 @@ static void append_running(GString *text, struct catalog *names, const struct ta
         if (i && share->samples < MAX(tally->samples / 5, 2))
             break;
         const struct named_frame *site = catalog_site(names, share->stack);
-        g_string_append(text, i ? " and " : " in ");
-        if (site->named)
-            append_frame(text, site);
+        const struct named_frame *named =
+            site->named ? site : catalog_named_site(names, share->stack);
+        g_string_append(text, i ? " and" : "");
+        g_string_append(text, named && named != site ? " under " : i ? " " : " in ");
+        if (named)
+            append_frame(text, named);
         else
             g_string_append_printf(text, "unnamed code of %s",
                                    strcmp(share->name, "[anonymous]") ? last_component(share->name)
@@ -262,6 +285,8 @@ static void append_via(GString *text, struct catalog *names, const struct via *v
     if (via->for_reply) {
         const char *peer = catalog_resource(names, via->resource)->peer;
         g_string_append_printf(text, " waited for the reply%s%s", peer ? " from " : "", peer ?: "");
+    } else if (via->by_rival) {
+        g_string_append(text, " was blocked by it");
     } else if (via->cause == CAUSE_QUEUE && resource) {
         g_string_append(text, via->unread_reply ? " had a reply waiting to be read"
                                                 : "'s request waited to be read");

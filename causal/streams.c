@@ -165,6 +165,10 @@ static struct origin origin_if_writing(struct live *live, const struct send *sen
 void on_arrive(struct live *live, const struct event *event)
 {
     struct channel *channel = channel_of(live, event->resource);
+    if (event->flags & EVENT_EMPTY) {
+        channel->filled = live->now;
+        return;
+    }
     uint32_t end = event->value, start = end - event->bytes;
     bool explained = false;
     for (GList *link = channel->sends.tail; link; link = link->prev) {
@@ -312,7 +316,7 @@ int64_t first_arrival(const struct channel *channel, const struct event *read)
                                    : channel->counted_from_empty || !link->next;
         return is_first ? send->first_arrived : -1;
     }
-    return -1;
+    return channel->filled > channel->last_read.ts ? channel->filled : -1;
 }
 
 struct match match_read(struct channel *channel, const struct event *event)

@@ -22,6 +22,7 @@ struct channel {
     struct send *closing; // the last close that reads have gone past
     bool counted_from_empty;
     struct origin last_read;
+    int64_t filled;         // when an outsider last wrote to it while it was empty
     struct reading request; // the read that the next reply answers
     struct reading call;    // the last write of the client that reads replies here
     uint32_t answered_by;   // who last replied to it

@@ -60,6 +60,7 @@ void tally_add_sample(struct tally *tally, struct catalog *names, uint32_t stack
     if (!site)
         return;
     // Without symbols every address would be a function of its own.
+    site = site->named ? site : catalog_named_site(names, stack) ?: site;
     const char *name = site->named ? site->function : site->module ?: "unknown code";
     struct function_share *share = g_hash_table_lookup(tally->functions, name);
     if (!share) {

@@ -53,6 +53,55 @@ static bool find_cgroup(const char *name, __u64 *id, GError **error)
     return fail(error, "there is no cgroup %s", name);
 }
 
+static bool is_target(const GArray *targets, __u32 pid)
+{
+    for (size_t i = 0; i < targets->len; i++)
+        if (g_array_index(targets, __u32, i) == pid)
+            return true;
+    return false;
+}
+
+static void add_children(GArray *targets, __u32 parent)
+{
+    g_autofree char *folder = g_strdup_printf("/proc/%u/task", parent);
+    g_autoptr(GDir) threads = g_dir_open(folder, 0, NULL);
+    for (const char *thread; threads && (thread = g_dir_read_name(threads));) {
+        g_autofree char *path = g_build_filename(folder, thread, "children", NULL), *text = NULL;
+        if (!g_file_get_contents(path, &text, NULL, NULL))
+            continue;
+        char *next = text;
+        for (long pid; (pid = strtol(next, &next, 10)) > 0;) {
+            __u32 child;
+            if (find_process((int)pid, &child, NULL) && !is_target(targets, child))
+                g_array_append_val(targets, child);
+        }
+    }
+}
+
+// A server's work is done by the children of the process that people know it by.
+static bool choose_processes(const struct recording_options *options, struct settings *settings,
+                             GError **error)
+{
+    g_autoptr(GArray) targets = g_array_new(false, false, sizeof(__u32));
+    for (size_t i = 0; i < options->pids->len; i++) {
+        __u32 process;
+        if (!find_process(g_array_index(options->pids, int, i), &process, error))
+            return false;
+        if (!is_target(targets, process))
+            g_array_append_val(targets, process);
+    }
+    size_t named = targets->len;
+    for (size_t i = 0; i < targets->len && targets->len <= MAX_TARGETS; i++)
+        add_children(targets, g_array_index(targets, __u32, i));
+    if (targets->len > MAX_TARGETS) {
+        options->tell("there are too many child processes to attach to, so only new ones are "
+                      "followed; use --cgroup or -a for them all");
+        g_array_set_size(targets, named);
+    }
+    memcpy(settings->targets, targets->data, targets->len * sizeof(__u32));
+    return true;
+}
+
 bool scope_settings(const struct recording_options *options, int launched_pid,
                     struct settings *settings, GError **error)
 {
@@ -64,9 +113,8 @@ bool scope_settings(const struct recording_options *options, int launched_pid,
     if (options->pids && options->pids->len > MAX_TARGETS)
         return fail(error, "-p takes at most %d processes; use --cgroup or -a for more",
                     MAX_TARGETS);
-    for (size_t i = 0; options->pids && i < options->pids->len; i++)
-        if (!find_process(g_array_index(options->pids, int, i), &settings->targets[i], error))
-            return false;
+    if (options->pids)
+        return choose_processes(options, settings, error);
     return !options->cgroup || find_cgroup(options->cgroup, &settings->cgroup_id, error);
 }
 

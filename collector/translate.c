@@ -16,6 +16,8 @@ void store_start_time(struct translator *translator)
     struct db *db = writer_db(translator->writer);
     int64_t wall = g_get_real_time() * 1000 - trace_time(translator, monotonic_ns());
     trace_set(db, "start_unix_ns", DB_INT(wall));
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    trace_set(db, "utc_offset_s", DB_INT(g_date_time_get_utc_offset(now) / G_USEC_PER_SEC));
     trace_set(db, "start_monotonic_ns", DB_INT(translator->start_ns));
 }
 

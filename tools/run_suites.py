@@ -198,12 +198,14 @@ def suite_live_sanitized(tally: Tally, report: Path) -> None:
 
 def suite_guest(tally: Tally, report: Path) -> None:
     """tests/live on Debian's 6.1 kernel in QEMU, with the whole-system tests"""
-    # Under emulation a launched program can outrun the wait for its probes, and asyncio's tests
-    # take too long to run them all a second time.
+    # Under emulation a launched program can outrun the wait for its probes, and the other
+    # tests left out take too long to run them all a second time.
     others = (
         ""
         if bpf_refusal()
         else " and (not test_asyncio or fan_out) and (not test_header or attaching)"
+        " and not test_nginx and not test_postgres and not test_redis"
+        " and (not test_spans or recursion)"
     )
     run_in_guest(
         tally, report, {"WHYWAIT_BUILD": str(built(PLAIN))}, "-k", f"not test_tokio{others}"

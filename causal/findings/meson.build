@@ -12,6 +12,7 @@ findings_sources = files(
   'pool_queue.c',
   'pool_slots.c',
   'pool_workers.c',
+  'rival.c',
   'serial_calls.c',
   'straggler.c',
 )

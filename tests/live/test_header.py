@@ -77,7 +77,7 @@ def test_an_overdue_timer_leads_to_the_task_that_blocked_the_loop(trace):
 
 
 def test_a_request_is_stored(trace):
-    (request,) = trace.rows("SELECT * FROM requests")
+    (request,) = trace.rows("SELECT * FROM requests WHERE connection IS NULL")
     assert (request.name, request.actor_id) == ("POST /checkout", trace.actor("checkout").id)
     assert request.start_ns < trace.moment("pricing.asked")
     assert request.start_ns + request.dur_ns > trace.moment("receipt.answered")

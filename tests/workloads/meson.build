@@ -15,6 +15,7 @@ workloads = [
   'signalled',
   'sleeper',
   'stuck',
+  'upstream',
   'wait_descriptors',
   'wait_disk',
   'wait_threads',
@@ -34,6 +35,7 @@ add_languages('cpp', native: false)
 plain = ['b_sanitize=none', 'optimization=2', 'debug=true', 'cpp_std=gnu++20']
 threads = dependency('threads')
 executable('futures', 'futures.cpp', dependencies: threads, override_options: plain)
+executable('spans', 'spans.cpp', dependencies: threads, override_options: plain)
 
 # Collected sections leave notes of whywait.h that point nowhere.
 with_header = {

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LARGEST_FUNCTION = 4 << 20, MOST_CALLERS = 256, CALL_OPCODE = 0xe8, CALL_BYTES = 5 };
+enum { LARGEST_FUNCTION = 4 << 20, MOST_CALLERS = 256, MOST_JUMPERS = 4 };
 
 struct instruction {
     uint64_t address, next;
@@ -48,6 +48,13 @@ static GArray *decode(const uint8_t *bytes, uint64_t start, uint64_t size)
     return code;
 }
 
+static bool is_part_of_stack_check(ZydisMnemonic mnemonic)
+{
+    return mnemonic == ZYDIS_MNEMONIC_CMP || mnemonic == ZYDIS_MNEMONIC_LEA ||
+           mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_SUB ||
+           mnemonic == ZYDIS_MNEMONIC_JB;
+}
+
 static uint64_t entry_of(const struct function *function, const GArray *code)
 {
     enum { LONGEST_STACK_CHECK = 6 };
@@ -56,7 +63,7 @@ static uint64_t entry_of(const struct function *function, const GArray *code)
     for (size_t i = 0; function->is_go && i < MIN(code->len - 1, LONGEST_STACK_CHECK); i++) {
         if (at[i].mnemonic == ZYDIS_MNEMONIC_JBE)
             return at[i].next;
-        if (at[i].mnemonic != ZYDIS_MNEMONIC_CMP && at[i].mnemonic != ZYDIS_MNEMONIC_LEA)
+        if (!is_part_of_stack_check(at[i].mnemonic))
             break;
     }
     // What follows is usually a push, which the kernel emulates rather than steps over.
@@ -65,20 +72,25 @@ static uint64_t entry_of(const struct function *function, const GArray *code)
     return skips ? at->next : at->address;
 }
 
-static bool may_call(const uint8_t *bytes, const struct symbol *caller, uint64_t callee)
+// Whether some of its bytes look like a call of `callee`, or a jump there.
+static bool may_reach(const uint8_t *bytes, const struct symbol *caller, uint64_t callee)
 {
-    for (uint64_t at = 0; bytes && at + CALL_BYTES <= caller->size; at++) {
-        if (bytes[at] != CALL_OPCODE)
+    enum { CALL = 0xe8, JUMP = 0xe9, LENGTH = 5, SHORT_JUMP_REACH = 128 };
+    for (uint64_t at = 0; bytes && at + LENGTH <= caller->size; at++) {
+        if (bytes[at] != CALL && bytes[at] != JUMP)
             continue;
         int32_t distance;
         memcpy(&distance, bytes + at + 1, sizeof(distance));
-        if (caller->address + at + CALL_BYTES + distance == callee)
+        if (caller->address + at + LENGTH + distance == callee)
             return true;
     }
-    return false;
+    return callee + SHORT_JUMP_REACH - caller->address <=
+           caller->size + SHORT_JUMP_REACH + SHORT_JUMP_REACH;
 }
 
-static void find_callers(struct module *module, uint64_t callee, GArray *after_calls)
+// A function that jumps to `callee` is added to `callees`, since its own callers are returned to.
+static void find_callers(struct module *module, uint64_t callee, GArray *callees,
+                         GArray *after_calls)
 {
     const GArray *symbols = module_symbols(module);
     const struct symbol *caller = (struct symbol *)symbols->data;
@@ -86,14 +98,18 @@ static void find_callers(struct module *module, uint64_t callee, GArray *after_c
         if (!caller->is_function || (i && caller[-1].address == caller->address))
             continue;
         g_autofree uint8_t *bytes = read_code(module, caller->address, caller->size);
-        if (!may_call(bytes, caller, callee))
+        if (!may_reach(bytes, caller, callee))
             continue;
         g_autoptr(GArray) code = decode(bytes, caller->address, caller->size);
-        for (size_t j = 0; j + 1 < code->len; j++) {
+        bool jumps = false;
+        for (size_t j = 0; j < code->len; j++) {
             const struct instruction *at = &g_array_index(code, struct instruction, j);
-            if (at->mnemonic == ZYDIS_MNEMONIC_CALL && at->target == callee)
+            jumps |= at->jumps && at->target == callee;
+            if (at->mnemonic == ZYDIS_MNEMONIC_CALL && at->target == callee && j + 1 < code->len)
                 g_array_append_val(after_calls, at->next);
         }
+        if (jumps && caller->address != callee)
+            g_array_append_val(callees, caller->address);
     }
 }
 
@@ -116,8 +132,10 @@ bool exits_find(struct module *module, const struct function *function, struct e
         exits->jumps_away |= at->jumps && leaves;
     }
     exits->jumps_away |= !exits->returns->len;
-    if (exits->jumps_away)
-        find_callers(module, function->start, exits->after_calls);
+    g_autoptr(GArray) callees = g_array_new(false, false, sizeof(uint64_t));
+    g_array_append_val(callees, function->start);
+    for (size_t i = 0; exits->jumps_away && i < MIN(callees->len, MOST_JUMPERS + 1); i++)
+        find_callers(module, g_array_index(callees, uint64_t, i), callees, exits->after_calls);
     return true;
 }
 
