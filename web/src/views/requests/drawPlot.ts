@@ -6,7 +6,7 @@ import type { Pen, Size } from "../useCanvas";
 /** Room for the axes, which the style sheet leaves too. */
 export const MARGIN = { left: 64, right: 8, bottom: 18 };
 const DOT = 6;
-const TICK_WIDTH = 120;
+const TICK_WIDTH = 90;
 const TICK_HEIGHT = 34;
 
 /** The area within the axes. */
@@ -49,7 +49,7 @@ function drawBins({ context, colour }: Pen, area: Area, plot: Latencies, group: 
     if (x < MARGIN.left - 1 || x > MARGIN.left + area.width + 1) continue;
     const isSlow = (plot.rows[bin.row]?.from_ns ?? 0) > (group.p99_ns ?? Infinity);
     context.fillStyle = isSlow ? slow : usual;
-    context.globalAlpha = 0.5 + (0.5 * Math.log(bin.count)) / Math.log(most);
+    context.globalAlpha = isSlow ? 1 : 0.5 + (0.5 * Math.log(bin.count)) / Math.log(most);
     context.beginPath();
     context.roundRect(x - DOT / 2, y - DOT / 2, DOT, DOT, bin.count === 1 ? DOT : 0);
     context.fill();

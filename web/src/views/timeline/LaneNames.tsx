@@ -20,7 +20,7 @@ function LaneName({ lane: { actor, kind, gist, critical }, top }: { lane: Lane; 
       >
         {name}
       </Link>
-      <small>{actor.tid ?? kind}</small>
+      <small>{actor.tid ?? `${kind} ${actor.id}`}</small>
     </li>
   );
 }

@@ -117,6 +117,9 @@ export function Lanes(props: Props) {
     },
   });
 
+  // A zoom that lists fewer lanes must not resize the panel under the pointer.
+  const mostLanes = useRef(0);
+  mostLanes.current = Math.max(mostLanes.current, timeline?.lane_count ?? 0);
   const ns = timeAt(range, cursor?.share ?? 0);
   const corner = canvas.current?.getBoundingClientRect();
   const lines =
@@ -127,6 +130,7 @@ export function Lanes(props: Props) {
     <div
       class="lanes"
       ref={scroller}
+      style={{ "--needed": `${HEAD_HEIGHT + mostLanes.current * LANE_HEIGHT + 2}px` }}
       tabIndex={-1}
       aria-busy={!latest.isCurrent}
       onScroll={(event) => setScroll(Math.round(event.currentTarget.scrollTop))}
