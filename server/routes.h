@@ -30,6 +30,6 @@ route_handler route_groups, route_latencies, route_requests;
 // routes_sql.c
 route_handler route_query, route_query_csv;
 // routes_subject.c
-route_handler route_capture, route_graph, route_report;
+route_handler route_capture, route_graph, route_locks, route_report;
 // routes_timeline.c
 route_handler route_timeline;

@@ -1,5 +1,6 @@
-// What the first screen shows.
+// The capture, and the documents that need only a subject.
 #include "causal/documents.h"
+#include "causal/locks/document.h"
 #include "server/routes.h"
 
 char *route_capture(struct analysis *analysis, const struct api_request *request, GError **error)
@@ -40,4 +41,12 @@ char *route_report(struct analysis *analysis, const struct api_request *request,
     if (!request_subject(analysis, request, &subject, error))
         return NULL;
     return report_document(analysis, subject);
+}
+
+char *route_locks(struct analysis *analysis, const struct api_request *request, GError **error)
+{
+    struct subject subject;
+    if (!request_subject(analysis, request, &subject, error))
+        return NULL;
+    return locks_document(analysis, subject);
 }

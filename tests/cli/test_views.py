@@ -110,3 +110,8 @@ def test_the_lives_of_namesakes_can_be_plotted(client, edit):
     slowest = max(plot["bins"], key=lambda each: each["dur_ns"])
     report = client.document("report", **{plot["subject_key"]: slowest["id"]})
     assert report["duration_ns"] == slowest["dur_ns"] == group["max_ns"]
+
+
+@pytest.mark.parametrize("command", ["locks", "requests"])
+def test_a_route_gives_what_its_command_prints(client, whywait, trace, command):
+    assert client.document(command) == whywait.json(command, trace, "--json")

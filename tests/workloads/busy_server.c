@@ -3,7 +3,7 @@
 // it.
 #include "workload.h"
 
-enum { MOST_CLIENTS = 64, SLOW_MS = 30 };
+enum { MOST_CLIENTS = 64, SLOW_MS = 50 };
 
 static pthread_mutex_t catalog_lock = PTHREAD_MUTEX_INITIALIZER;
 static long requests, slow_every, served;

@@ -90,9 +90,9 @@ export function momentAt(timeline: Timeline, index: number, ns: number) {
   return actor ? { actor, ns: Math.floor(ns) } : null;
 }
 
-export function waitLabel(wait: Wait): string {
-  const place = wait.site ?? wait.resource;
-  return place ? `${wait.cause} · ${place}` : wait.cause;
+export function waitLabel({ cause, resource, site }: Wait): string {
+  const parts = cause === "lock" ? [cause, resource, site] : [cause, site ?? resource];
+  return parts.filter(Boolean).join(" · ");
 }
 
 function describeWait(wait: Wait): string[] {

@@ -6,6 +6,7 @@ import "../../styles/requests.css";
 import "../../styles/sheet.css";
 import { Link } from "../Link";
 import { Message, Pending } from "../Message";
+import { Sentence } from "../Sentence";
 import { useDocument } from "../useDocument";
 import { Contrast } from "./Contrast";
 import { LatencyPlot } from "./LatencyPlot";
@@ -76,7 +77,11 @@ function GroupView({ group, choice }: { group: Group; choice: View }) {
   return (
     <>
       <Percentiles group={group} />
-      {group.contrast && <p class="summary">{group.contrast}</p>}
+      {group.contrast && (
+        <p class="summary">
+          <Sentence text={group.contrast} />
+        </p>
+      )}
       {group.notes.map((note) => (
         <p key={note.kind} class="muted">
           {note.text}

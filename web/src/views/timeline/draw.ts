@@ -81,7 +81,8 @@ function drawRuns(brush: Brush, runs: Run[], top: number, states: State[], threa
 
 const STACKING: State[] = ["running", "ready", "unknown", "waiting"];
 
-function drawLabel(brush: Brush, text: string, range: Range, top: number): void {
+/** `backed` keeps it readable over any state's colour. */
+function drawLabel(brush: Brush, text: string, range: Range, top: number, backed = false) {
   const { context } = brush;
   const [left, width] = columns(brush, range);
   const room = width - 10;
@@ -89,8 +90,15 @@ function drawLabel(brush: Brush, text: string, range: Range, top: number): void 
   let shown = text.slice(0, Math.ceil(room / 3));
   const fits = () => context.measureText(shown === text ? text : `${shown}…`).width <= room;
   while (shown && !fits()) shown = shown.slice(0, Math.floor(shown.length * 0.95));
+  if (shown !== text) shown += "…";
+  if (backed) {
+    context.fillStyle = brush.colour("page");
+    context.globalAlpha = 0.8;
+    context.fillRect(left + 4, top + 1, context.measureText(shown).width + 4, BAR_HEIGHT);
+    context.globalAlpha = 1;
+  }
   context.fillStyle = brush.colour("text");
-  context.fillText(shown === text ? text : `${shown}…`, left + 6, top + LANE_HEIGHT / 2);
+  context.fillText(shown, left + 6, top + LANE_HEIGHT / 2);
 }
 
 function drawPathShare(brush: Brush, runs: Run[], top: number): void {
@@ -183,7 +191,7 @@ function drawHead(brush: Brush): void {
   const [left, width] = columns(brush, rangeOf(timeline.subject));
   context.fillRect(left, AXIS_HEIGHT + 1 + BAR_HEIGHT, width, PATH_LINE);
   for (const stay of timeline.path.stays ?? [])
-    drawLabel(brush, stay.name, rangeOf(stay), AXIS_HEIGHT);
+    drawLabel(brush, stay.name, rangeOf(stay), AXIS_HEIGHT, true);
 }
 
 export function drawTimeline(pen: Pen, frame: Frame, timeline: Timeline): void {
