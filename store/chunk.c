@@ -71,17 +71,38 @@ static int by_time_then_cpu(const void *left, const void *right)
     return a->ts != b->ts ? (a->ts > b->ts) - (a->ts < b->ts) : a->cpu - b->cpu;
 }
 
-// For each chunk, the earliest time in any chunk after it.
-static GArray *horizons_of(struct db *raw)
+struct turn {
+    int64_t chunk, first_ns;
+    int64_t place;
+    int64_t horizon; // the earliest time in any chunk after it
+};
+
+static int by_place(const void *left, const void *right)
 {
-    GArray *horizons = g_array_new(false, false, sizeof(int64_t));
-    int64_t earliest = INT64_MAX;
-    for (sqlite3_stmt *row = db_query(raw, "SELECT first_ns FROM _chunks ORDER BY id DESC");
+    const struct turn *a = left, *b = right;
+    return (a->place > b->place) - (a->place < b->place);
+}
+
+// Chunks are replayed in the order of their writing, but one of late events comes at its time.
+static GArray *turns_of(struct db *raw)
+{
+    GArray *turns = g_array_new(false, false, sizeof(struct turn));
+    int64_t reached = 0, earliest = INT64_MAX;
+    for (sqlite3_stmt *row = db_query(raw, "SELECT id, first_ns FROM _chunks ORDER BY id");
          db_next(raw, row);) {
-        g_array_append_val(horizons, earliest);
-        earliest = MIN(earliest, sqlite3_column_int64(row, 0));
+        struct turn turn = {.chunk = sqlite3_column_int64(row, 0),
+                            .first_ns = sqlite3_column_int64(row, 1)};
+        reached = MAX(reached, turn.first_ns);
+        turn.place = turn.first_ns < reached - LATE_NS ? turn.first_ns : reached;
+        g_array_append_val(turns, turn);
     }
-    return horizons;
+    g_array_sort(turns, by_place); // stable
+    for (size_t i = turns->len; i--;) {
+        struct turn *turn = &g_array_index(turns, struct turn, i);
+        turn->horizon = earliest;
+        earliest = MIN(earliest, turn->first_ns);
+    }
+    return turns;
 }
 
 // Appends a chunk's events, moving each back past the few that it should precede.
@@ -115,21 +136,23 @@ static bool append_chunk(GArray *held, sqlite3_stmt *row, bool *unsorted)
 bool chunks_replay(struct db *raw, void (*handle)(const struct event *, void *), void *data,
                    GError **error)
 {
-    g_autoptr(GArray) horizons = horizons_of(raw);
+    g_autoptr(GArray) turns = turns_of(raw);
     g_autoptr(GArray) held = g_array_new(false, false, sizeof(struct event));
-    sqlite3_stmt *row = db_query(raw, "SELECT events FROM _chunks ORDER BY id");
-    for (size_t left = horizons->len; left && db_next(raw, row); left--) {
-        bool unsorted = false;
-        if (!append_chunk(held, row, &unsorted))
+    for (size_t i = 0; i < turns->len; i++) {
+        struct turn turn = g_array_index(turns, struct turn, i);
+        sqlite3_stmt *row =
+            db_query(raw, "SELECT events FROM _chunks WHERE id = ?", DB_INT(turn.chunk));
+        bool unsorted = false, intact = !db_next(raw, row) || append_chunk(held, row, &unsorted);
+        sqlite3_reset(row);
+        if (!intact)
             return fail(error, "the recorded events are damaged");
         if (unsorted)
             g_array_sort(held, by_time_then_cpu); // stable
-        int64_t horizon = g_array_index(horizons, int64_t, left - 1);
         unsigned done = 0;
-        for (; done < held->len && g_array_index(held, struct event, done).ts < horizon; done++)
+        for (; done < held->len && g_array_index(held, struct event, done).ts < turn.horizon;
+             done++)
             handle(&g_array_index(held, struct event, done), data);
         g_array_remove_range(held, 0, done);
     }
-    sqlite3_reset(row);
     return db_check(raw, error);
 }

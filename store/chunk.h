@@ -5,6 +5,10 @@
 #include "store/db.h"
 #include "store/vocabulary.h"
 
+// Events that are told this long after their time get chunks of their own. Otherwise a replay would
+// have to hold everything in between.
+enum { LATE_NS = 200000000 };
+
 // Times are cut to between 0 and about nine years.
 void chunk_append(GByteArray *chunk, const struct event *given);
 

@@ -7,10 +7,15 @@
 
 enum { CHUNK_BYTES = 256 * 1024 };
 
+struct open_chunk {
+    GByteArray *bytes;
+    int64_t first_ns;
+};
+
 struct writer {
     struct db *db;
-    GByteArray *chunk;
-    int64_t chunk_first_ns;
+    struct open_chunk chunk, late;
+    int64_t latest_ns;
     GHashTable *stacks; // (caller, address) -> stack
     GHashTable *request_groups;
     uint32_t last_actor, last_call, last_resource, last_module, last_address, last_stack,
@@ -24,7 +29,8 @@ struct writer *writer_new(const char *path, GError **error)
         return NULL;
     struct writer *writer = g_new0(struct writer, 1);
     writer->db = db;
-    writer->chunk = g_byte_array_new();
+    writer->chunk.bytes = g_byte_array_new();
+    writer->late.bytes = g_byte_array_new();
     writer->stacks = id_map_new(NULL);
     writer->request_groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     trace_set(db, "complete", DB_INT(false));
@@ -37,7 +43,8 @@ void writer_free(struct writer *writer)
     if (!writer)
         return;
     db_close(writer->db);
-    g_byte_array_unref(writer->chunk);
+    g_byte_array_unref(writer->chunk.bytes);
+    g_byte_array_unref(writer->late.bytes);
     g_hash_table_unref(writer->stacks);
     g_hash_table_unref(writer->request_groups);
     g_free(writer);
@@ -48,28 +55,32 @@ struct db *writer_db(struct writer *writer)
     return writer->db;
 }
 
-static void store_chunk(struct writer *writer)
+static void store_chunk(struct writer *writer, struct open_chunk *chunk)
 {
-    if (writer->chunk->len)
-        db_run(writer->db, "INSERT INTO _chunks VALUES (NULL, ?, ?)",
-               DB_INT(writer->chunk_first_ns), DB_BLOB(writer->chunk->data, writer->chunk->len));
-    g_byte_array_set_size(writer->chunk, 0);
+    if (chunk->bytes->len)
+        db_run(writer->db, "INSERT INTO _chunks VALUES (NULL, ?, ?)", DB_INT(chunk->first_ns),
+               DB_BLOB(chunk->bytes->data, chunk->bytes->len));
+    g_byte_array_set_size(chunk->bytes, 0);
 }
 
 bool writer_commit(struct writer *writer, GError **error)
 {
-    store_chunk(writer);
+    store_chunk(writer, &writer->chunk);
+    store_chunk(writer, &writer->late);
     db_script(writer->db, "COMMIT; BEGIN");
     return db_check(writer->db, error);
 }
 
 void writer_event(struct writer *writer, const struct event *event)
 {
-    if (!writer->chunk->len || event->ts < writer->chunk_first_ns)
-        writer->chunk_first_ns = event->ts;
-    chunk_append(writer->chunk, event);
-    if (writer->chunk->len >= CHUNK_BYTES)
-        store_chunk(writer);
+    writer->latest_ns = MAX(writer->latest_ns, event->ts);
+    struct open_chunk *chunk =
+        event->ts < writer->latest_ns - LATE_NS ? &writer->late : &writer->chunk;
+    if (!chunk->bytes->len || event->ts < chunk->first_ns)
+        chunk->first_ns = event->ts;
+    chunk_append(chunk->bytes, event);
+    if (chunk->bytes->len >= CHUNK_BYTES)
+        store_chunk(writer, chunk);
 }
 
 uint32_t writer_actor(struct writer *writer, const struct actor_description *actor)
@@ -80,6 +91,12 @@ uint32_t writer_actor(struct writer *writer, const struct actor_description *act
            DB_ID(actor->pid), DB_ID(actor->tid), DB_ID(actor->parent), DB_TEXT(actor->runtime),
            DB_INT(actor->role));
     return id;
+}
+
+void writer_set_parent(struct writer *writer, uint32_t actor, uint32_t parent)
+{
+    db_run(writer->db, "UPDATE _actors SET parent_id = ? WHERE id = ?", DB_ID(parent),
+           DB_INT(actor));
 }
 
 static void mark(struct writer *writer, int64_t ts, uint32_t actor, const char *kind,

@@ -42,6 +42,7 @@ uint32_t writer_actor(struct writer *writer, const struct actor_description *act
 void writer_rename(struct writer *writer, int64_t ts, uint32_t actor, const char *name);
 // Without a `rename` event: for a name that was only learnt late.
 void writer_set_name(struct writer *writer, uint32_t actor, const char *name);
+void writer_set_parent(struct writer *writer, uint32_t actor, uint32_t parent);
 void writer_exec(struct writer *writer, int64_t ts, uint32_t actor, uint32_t tid,
                  const char *command);
 void writer_command(struct writer *writer, uint32_t actor, const char *command);

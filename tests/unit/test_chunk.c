@@ -114,6 +114,27 @@ static void replay_is_by_time_then_cpu_then_collection(void **state)
     for_each_seed(20, replay_shuffled);
 }
 
+static void late_events_are_replayed_at_their_time(void **state)
+{
+    enum { COUNT = 100, EVERY = 10 };
+    (void)state;
+    g_autoptr(fixture_t) fixture = fixture_new();
+    for (int64_t i = 1; i <= COUNT; i++) {
+        writer_event(fixture->writer, &(struct event){.ts = i * LATE_NS});
+        if (i % EVERY == 0) {
+            writer_event(fixture->writer, &(struct event){.ts = i * LATE_NS / EVERY + 1});
+            assert_true(writer_commit(fixture->writer, NULL));
+        }
+    }
+    struct db *db = writer_db(fixture->writer);
+    assert_int_equal(db_int(db, 0, "SELECT count(*) FROM _chunks"), 2 * COUNT / EVERY);
+    g_autoptr(GArray) events = replay(db);
+    assert_int_equal(events->len, COUNT + COUNT / EVERY);
+    for (const struct event *event = (struct event *)events->data + 1;
+         event < (struct event *)events->data + events->len; event++)
+        assert_true(event[-1].ts < event->ts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +142,7 @@ int main(void)
         cmocka_unit_test(a_timer_set_for_never_is_not_damage),
         cmocka_unit_test(damage_is_reported),
         cmocka_unit_test(replay_is_by_time_then_cpu_then_collection),
+        cmocka_unit_test(late_events_are_replayed_at_their_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
