@@ -284,6 +284,7 @@ static __always_inline bool is_64_bit(const struct pt_regs *regs)
 #define CALL_ARG5(regs) ((regs)->r9)
 #define USER_PC(regs) ((regs)->ip)
 #define USER_LINK(regs) 0
+#define USER_FRAME(regs) ((regs)->bp)
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
 
 static __always_inline void copy_registers(__u64 *to, const struct pt_regs *regs)
@@ -308,6 +309,7 @@ static __always_inline bool is_64_bit(const struct pt_regs *regs)
 #define CALL_ARG5(frame) ((frame)->regs[5])
 #define USER_PC(regs) ((regs)->pc)
 #define USER_LINK(frame) ((frame)->regs[30])
+#define USER_FRAME(frame) ((frame)->regs[29])
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 
 static __always_inline void copy_registers(__u64 *to, const struct pt_regs *regs)

@@ -11,6 +11,7 @@ enum adapter_id {
     ADAPTER_ASYNCIO,
     ADAPTER_GO,
     ADAPTER_SPAN,
+    ADAPTER_NODE,
     ADAPTER_LIMIT
 };
 
@@ -40,6 +41,7 @@ enum { MARKS_DESCRIPTOR = 0x77687900, MARKS_CAPACITY = 16384 };
 #define MARKS_MAGIC 0x746961776879ULL
 
 // How to follow an interpreter's frames from the innermost. All but `root` are offsets.
+// Node's module sets only `root`, to whether JavaScript is running.
 struct frame_layout {
     __u64 root;  // the address of a pointer to the frame, or 0
     __s64 first; // unless negative, that pointer is to something else, which has the frame's here
@@ -64,10 +66,15 @@ struct listed_frame {
     __u64 code, position, identity;
 };
 
+// For V8, `code` and `position` are the two words of the frame's function from this offset. Which
+// of them identifies its code depends on the version.
+enum { V8_FIRST_CANDIDATE = 24 };
+
 struct frames_record {
     struct runtime_record runtime;
     struct listed_frame frames[MAX_LISTED_FRAMES];
 };
 
 // The collector writes an image here once its probes are on, and a file's key if it needs none.
+// Probes that wait for a module's first marks are announced by the image's complement.
 enum { RELEASE_SLOTS = 4096 };

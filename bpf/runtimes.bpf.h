@@ -4,6 +4,7 @@
 
 #include "runtime_records.h"
 #include "scope.bpf.h"
+#include "v8.bpf.h"
 
 // The record for the probe that has just been hit, or NULL. submit() it.
 static __always_inline void *reserve_for_probe(struct pt_regs *ctx, __u64 size)
@@ -148,6 +149,7 @@ static __always_inline __u64 word_at(__u64 address)
     return word;
 }
 
+// Returns whether V8's frames are to be listed instead.
 __noinline int list_frames(void)
 {
     __u64 thread = bpf_get_current_task();
@@ -156,6 +158,8 @@ __noinline int list_frames(void)
     if (!reader || bpf_probe_read_user(&buffer, sizeof(buffer), (void *)reader->buffer) ||
         buffer.magic != MARKS_MAGIC || !buffer.frames.root)
         return 0;
+    if (reader->adapter == ADAPTER_NODE)
+        return true;
     const struct frame_layout *layout = &buffer.frames;
     __u64 frame = word_at(layout->root);
     if (layout->first >= 0)
@@ -184,7 +188,8 @@ static __always_inline void look_at_module(const __u8 *mark)
     if (!(*mark & MARK_WRITES_MARKS))
         return;
     collect_marks(false);
-    list_frames();
+    if (list_frames())
+        list_v8_frames();
 }
 
 // An event loop may read in code that its module cannot hook.
@@ -249,18 +254,24 @@ static __always_inline bool starts_runtime(struct pt_regs *regs, enum call_class
     return class == CALL_POLL && CALL_ARG1(regs) == 3;
 }
 
+static __always_inline void begin_hold(__u8 *mark)
+{
+    *mark = (*mark & ~MARK_UNEXAMINED) | MARK_HELD;
+    struct record *nudge = reserve(sizeof(*nudge), RECORD_NUDGE, bpf_ktime_get_ns(), 0);
+    if (nudge)
+        submit_urgently(nudge);
+}
+
 static __always_inline void hold(struct task_struct *task, __u8 *mark, struct pt_regs *regs,
                                  enum call_class class)
 {
-    if (*mark & MARK_UNEXAMINED && (settings.has_spans || starts_runtime(regs, class))) {
-        *mark = (*mark & ~MARK_UNEXAMINED) | MARK_HELD;
-        struct record *nudge = reserve(sizeof(*nudge), RECORD_NUDGE, bpf_ktime_get_ns(), 0);
-        if (nudge)
-            submit_urgently(nudge);
-    }
+    if (*mark & MARK_UNEXAMINED && (settings.has_spans || starts_runtime(regs, class)))
+        begin_hold(mark);
     if (!(*mark & MARK_HELD))
         return;
     __u64 start = bpf_ktime_get_ns(), image = image_of(task), *total = element(&held_ns, 0);
+    if (*mark & MARK_WRITES_MARKS)
+        image = ~image;
     struct hold_start *first = element(&hold_starts, (__u32)task->pid % HOLD_SLOTS);
     if (first && first->image != image)
         *first = (struct hold_start){image, start};
@@ -293,5 +304,7 @@ static __always_inline bool on_runtime_call(struct task_struct *task, __u8 *mark
     if (class != CALL_WRITE || adapter >= ADAPTER_LIMIT)
         return false;
     register_marks(mark, adapter, CALL_ARG1(regs), !CALL_ARG2(regs));
+    if (adapter == ADAPTER_NODE && !CALL_ARG2(regs))
+        begin_hold(mark);
     return true;
 }

@@ -12,6 +12,7 @@ embedded_asyncio = custom_target(
 
 subdir('runtimes/go')
 subdir('runtimes/span')
+subdir('runtimes/node')
 subdir('runtimes/tokio')
 
 collector_needs = [
@@ -43,6 +44,7 @@ collector = declare_dependency(
       'runtimes/asyncio_gil.c',
       'runtimes/header.c',
       'runtimes/host.c',
+      'runtimes/marks.c',
       'runtimes/publish.c',
       'runtimes/tasks.c',
       'runtimes/uprobes.c',
@@ -62,6 +64,7 @@ collector = declare_dependency(
       embedded_bpf,
       go_sources,
       span_sources,
+      node_sources,
       tokio_sources,
     ],
     dependencies: collector_needs,

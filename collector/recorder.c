@@ -113,7 +113,7 @@ static bool open_trace(struct recorder *recorder, GError **error)
 
 static bool prepare_command(struct recorder *recorder, GError **error)
 {
-    g_auto(GStrv) environment = host_environment(recorder->host);
+    g_auto(GStrv) environment = host_environment(recorder->host, recorder->options->command);
     return launch_prepare(&recorder->launch, recorder->options->command, environment, error);
 }
 

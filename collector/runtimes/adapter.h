@@ -27,6 +27,8 @@ struct adapter {
     // A probe that it attached has been hit, or its in-process module has written marks.
     void (*record)(struct host *host, struct traced_process *process, void **state,
                    struct moment moment, const struct runtime_record *record, size_t size);
+    // The process has ended or called exec, and so will those of its tasks that are left.
+    void (*process_ending)(void *state);
     // The process has ended or called exec, or the capture is over. Slow naming belongs in finish.
     void (*free_state)(struct host *host, void *state);
     // Once, after the program is out of the way and before the trace is closed.
@@ -49,6 +51,12 @@ void host_warn(struct host *host, const char *format, ...) G_GNUC_PRINTF(2, 3);
 // Writes a file into a folder that the command can read.
 // Returns the folder, or NULL. For prepare_launch.
 const char *host_publish(struct host *host, const char *name, const char *contents, size_t size);
+
+// The command's words. For prepare_launch.
+char *const *host_command(struct host *host);
+
+// Lets a program go on that has been held since its module's first marks.
+void host_release_module(struct host *host, struct traced_process *process);
 
 // State that an adapter keeps for the whole capture; NULL at first. It frees that in finish.
 void **host_state(struct host *host);

@@ -11,13 +11,14 @@
 extern const struct adapter asyncio_adapter;
 extern const struct adapter go_adapter;
 extern const struct adapter header_adapter;
+extern const struct adapter node_adapter;
 extern const struct adapter span_adapter;
 extern const struct adapter tokio_adapter;
 
 static const struct adapter *const adapters[ADAPTER_LIMIT] = {
     [ADAPTER_ASYNCIO] = &asyncio_adapter, [ADAPTER_GO] = &go_adapter,
-    [ADAPTER_HEADER] = &header_adapter,   [ADAPTER_SPAN] = &span_adapter,
-    [ADAPTER_TOKIO] = &tokio_adapter,
+    [ADAPTER_HEADER] = &header_adapter,   [ADAPTER_NODE] = &node_adapter,
+    [ADAPTER_SPAN] = &span_adapter,       [ADAPTER_TOKIO] = &tokio_adapter,
 };
 
 enum { MAX_DEAD_LINKS = 128 };
@@ -28,6 +29,7 @@ struct hosted_process {
     struct traced_process views[ADAPTER_LIMIT];
     void *states[ADAPTER_LIMIT];
     struct host *host;
+    uint64_t image;
     GArray *links;   // descriptors
     bool was_probed; // or would have been, had it lived
     bool is_held;
@@ -36,6 +38,7 @@ struct hosted_process {
 
 struct host {
     void (*tell)(const char *message);
+    char *const *command;
     struct files *files;
     struct broker *broker;
     struct probes *probes;
@@ -100,8 +103,9 @@ void host_free(struct host *host)
     g_free(host);
 }
 
-char **host_environment(struct host *host)
+char **host_environment(struct host *host, char *const *command)
 {
+    host->command = command;
     char **environment = g_get_environ();
     FOR_EACH_ADAPTER_WITH(host, prepare_launch)
     {
@@ -176,6 +180,7 @@ void host_process_began(struct host *host, const struct address_space *space,
     for (int id = 0; id < ADAPTER_LIMIT; id++)
         process->views[id] = (struct traced_process){space->pid, origin == ORIGIN_ATTACH, NULL};
     process->host = host;
+    process->image = space->image;
     process->links = g_array_new(false, false, sizeof(int));
     process->memory = -1;
     id_map_put(host->processes, space->image, process);
@@ -219,6 +224,11 @@ void host_process_exits(struct host *host, const struct address_space *space, st
 void host_process_ended(struct host *host, const struct address_space *space, int64_t ts)
 {
     struct hosted_process *process = id_map_get(host->processes, space->image);
+    FOR_EACH_ADAPTER_WITH(host, process_ending)
+    {
+        if (process && process->states[host->current])
+            adapters[host->current]->process_ending(process->states[host->current]);
+    }
     for (int id = 0; process && id < ADAPTER_LIMIT; id++)
         if (process->views[id].tasks)
             tasks_end_all(process->views[id].tasks, ts);
@@ -291,6 +301,16 @@ uint32_t host_actor_on(struct host *host, struct traced_process *process, uint32
         if (views[id].tasks && tasks_polled_by(views[id].tasks, thread))
             return tasks_polled_by(views[id].tasks, thread);
     return thread;
+}
+
+char *const *host_command(struct host *host)
+{
+    return host->command;
+}
+
+void host_release_module(struct host *host, struct traced_process *process)
+{
+    probes_release(host->probes, ~owner_of(host, process)->image);
 }
 
 void **host_state(struct host *host)

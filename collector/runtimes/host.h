@@ -14,7 +14,7 @@ void host_free(struct host *host);
 void **host_state_of(struct host *host, enum adapter_id adapter);
 
 // The environment for a launched command, for g_strfreev().
-char **host_environment(struct host *host);
+char **host_environment(struct host *host, char *const *command);
 
 // `start_ns` is read whenever a time is converted, since a launch sets it late.
 void host_start(struct host *host, struct writer *writer, struct files *files,

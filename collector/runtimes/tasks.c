@@ -1,3 +1,4 @@
+#include "collector/runtimes/task_parents.h"
 #include "collector/runtimes/task_table.h"
 #include "store/id_map.h"
 
@@ -89,8 +90,13 @@ static uint32_t add_task(struct tasks *tasks, uint64_t key, const char *name, ui
 uint32_t task_spawn(struct tasks *tasks, struct moment at, uint64_t key, const char *name)
 {
     task_end(tasks, at, key); // one whose end was not seen
-    uint32_t task =
-        add_task(tasks, key, name, id_map_number(tasks->polling, at.thread) ?: at.thread);
+    return task_spawn_of(tasks, at, key, name, tasks_polled_by(tasks, at.thread) ?: at.thread);
+}
+
+uint32_t task_spawn_of(struct tasks *tasks, struct moment at, uint64_t key, const char *name,
+                       uint32_t parent)
+{
+    uint32_t task = add_task(tasks, key, name, parent);
     emit(tasks, at,
          (struct event){.kind = EVENT_SPAWN,
                         .actor = task,
@@ -108,6 +114,11 @@ uint32_t task_discover(struct tasks *tasks, uint64_t key, const char *name)
 void task_rename(struct tasks *tasks, uint32_t task, const char *name)
 {
     writer_set_name(tasks->sink->writer, task, name);
+}
+
+void task_set_parent(struct tasks *tasks, uint32_t task, uint32_t parent)
+{
+    writer_set_parent(tasks->sink->writer, task, parent);
 }
 
 void task_run(struct tasks *tasks, struct moment at, uint32_t task)
