@@ -54,6 +54,9 @@ static __noinline int go_send(struct pt_regs *ctx, __u64 cookie, __u64 file)
         record.values[0] = file;
     } else if (copy == GO_COPY_PARK || copy == GO_COPY_CALLER) {
         record.values[0] = go_field(go_field(subject, b), c);
+        if (record.values[0])
+            bpf_probe_read_user(&record.values[1], sizeof(struct go_channel_head),
+                                (void *)record.values[0] + GO_CHANNEL_HEAD);
     } else if (copy == GO_COPY_SPAWN) {
         __u64 closure = go_field(subject, GO_G_CLOSURE);
         record.values[0] = go_field(subject, b);

@@ -7,6 +7,13 @@
 // The first fields of a goroutine. The adapter checks them, and passes the others in cookies.
 enum { GO_G_STACK_TOP = 8, GO_G_M = 48, GO_G_SP = 56, GO_G_PC = 64, GO_G_CLOSURE = 80 };
 
+// What says whether a channel is used as a semaphore, from its second word on.
+enum { GO_CHANNEL_HEAD = 8 };
+struct go_channel_head {
+    __u64 capacity, buffer;
+    __u16 element_size;
+};
+
 // What a probe copies, given three offsets A, B and C. The subject is the first argument.
 enum go_copy {
     GO_COPY_NOTHING,
@@ -14,9 +21,10 @@ enum go_copy {
     GO_COPY_SECOND,      // the same, where the subject is the second argument
     GO_COPY_IF_NEGATIVE, // there is no record unless the second argument is
     GO_COPY_FILE,        // values: the key of the file whose descriptor is the subject's field A
-    GO_COPY_PARK,        // the stack that it saved with the frame pointer A; values: its B's C
-    GO_COPY_CALLER,      // this stack, and A of this thread as `current`; values: its B's C
-    GO_COPY_SPAWN,       // likewise; values: its B and C, and what its closure may call
+    GO_COPY_PARK,   // its saved stack, with frame pointer A; values: the channel at B, C; its head
+    GO_COPY_CALLER, // this stack, and A of this thread as `current`; the same values
+    GO_COPY_SPAWN,  // the same stack and `current`; values: its B and C, and what its closure may
+                    // call
 };
 
 // An offset is a whole number of words, in seven bits.

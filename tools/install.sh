@@ -17,7 +17,7 @@ test_packages=(
     'rust-web-clippy|rust-clippy=clippy-driver' libc6-dbg
     sudo util-linux sqlite3 graphviz "$perf_package" 'chromium|chromium-browser=chromium'
     libuv1-dev strace qemu-system-x86 busybox-static e2fsprogs zstd
-    nginx postgresql redis-server=redis-server wrk=wrk
+    nginx postgresql redis-server=redis-server wrk=wrk golang-go
 )
 
 say() {
@@ -109,9 +109,22 @@ install_web_packages() {
     fi
 }
 
+# The tests need a current Go beside the distribution's, which can fetch one as a module.
+install_current_go() {
+    local version=1.26.8 folder=$PWD/.cache/go-toolchain packaged=(/usr/lib/go-1.*/bin/go) found
+    found=$(go version 2>/dev/null | sed -n 's/^go version go1\.\([0-9]*\).*/\1/p') || true
+    if ((${found:-0} >= 26)) || [[ -x $folder/current/bin/go || $(uname -m) != x86_64 ]]; then return; fi
+    say "installing Go $version into .cache/go-toolchain"
+    local module=golang.org/toolchain@v0.0.1-go$version.linux-amd64
+    GOPATH=$folder GOMODCACHE=$folder GOFLAGS=-modcacherw "${packaged[0]}" mod download "$module" >&2
+    chmod -R +x "$folder/$module/bin" "$folder/$module/pkg/tool"
+    ln -sfn "$module" "$folder/current"
+}
+
 install_test_tools() {
     install_build_packages "${test_packages[@]}"
     prefer_real_perf
+    install_current_go
     install_python_tools
     install_web_packages
 }

@@ -8,7 +8,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from commands import succeeds
+from commands import Word, succeeds
 from tally import Tally
 
 BPF_SOURCE = "bpf/whywait.bpf.c"
@@ -62,6 +62,26 @@ def check_style(tally: Tally) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             flags = ["--edition=2021", "-Dwarnings", "--emit=metadata", "--out-dir", scratch]
             tally.check(f"clippy {program}", succeeds("clippy-driver", *flags, program))
+    check_go(tally)
+
+
+def check_go(tally: Tally) -> None:
+    # The distribution's is the oldest that the workloads must suit.
+    tools = min(Path("/usr/lib").glob("go-1.*/bin"))
+    differences = subprocess.run([tools / "gofmt", "-d", *source_files(".go")], capture_output=True)
+    print((differences.stdout + differences.stderr).decode(), end="")
+    tally.check("gofmt", differences.returncode == 0 and not differences.stdout)
+    for module in source_files(".mod"):
+        vet: list[Word] = [
+            "env",
+            "-C",
+            module.parent,
+            tools / "go",
+            "vet",
+            "-buildvcs=false",
+            "./...",
+        ]
+        tally.check(f"go vet {module.parent}", succeeds(*vet))
 
 
 def check_bpf_architectures(tally: Tally) -> None:

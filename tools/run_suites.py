@@ -208,7 +208,11 @@ def suite_guest(tally: Tally, report: Path) -> None:
         " and (not test_spans or recursion)"
     )
     run_in_guest(
-        tally, report, {"WHYWAIT_BUILD": str(built(PLAIN))}, "-k", f"not test_tokio{others}"
+        tally,
+        report,
+        {"WHYWAIT_BUILD": str(built(PLAIN))},
+        "-k",
+        f"not test_tokio and not test_go.py{others}",
     )
 
 

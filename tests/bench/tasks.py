@@ -31,12 +31,19 @@ def asyncio(loop: str) -> Command:
     return [ROOT / ".cache/venv/bin/python", "-B", SOURCES / "asyncio/hand_off.py", loop]
 
 
+def go(build: str) -> Command:
+    program = runpy.run_path(str(SOURCES / "go/build.py"))["program"]
+    return [program("scenes", build), "ping-pong", "20000"]
+
+
 # Each gives a command that prints `hand_off_ns N`, after building whatever that needs.
 WORKLOADS: dict[str, Callable[[], Command]] = {
     "tokio": lambda: tokio("release"),
     "tokio, async stacks": lambda: tokio("lines"),
     "asyncio": lambda: asyncio("asyncio"),
     "asyncio, uvloop": lambda: asyncio("uvloop"),
+    "go": lambda: go("new"),
+    "go, the distribution's": lambda: go("old"),
 }
 
 

@@ -2,6 +2,8 @@
 //
 // The probes come before the change that they announce, and so before anyone can act on it. Records
 // may still be missing: from before the probes went on, or when the ring was full.
+#include <string.h>
+
 #include "collector/runtimes/go/process.h"
 #include "store/id_map.h"
 
@@ -47,6 +49,13 @@ static struct goroutine *subject_of(const struct hit *hit)
 static const struct go_stack *stack_of(const struct hit *hit)
 {
     return go_stack_of(hit->process->program, hit->tasks, hit->addresses, hit->depth);
+}
+
+static struct go_channel channel_of(const struct hit *hit)
+{
+    struct go_channel channel = {.address = hit->record->values[0]};
+    memcpy(&channel.head, &hit->record->values[1], sizeof(channel.head));
+    return channel;
 }
 
 static bool has_thread(const struct goroutine *goroutine)
@@ -116,7 +125,7 @@ static void forget(const struct hit *hit, struct goroutine *goroutine)
     *goroutine = (struct goroutine){.address = goroutine->address};
 }
 
-static const char *spawned_name(const struct hit *hit)
+static struct go_origin origin_of_spawn(const struct hit *hit)
 {
     const __u64 *values = hit->record->values;
     uint64_t bias = hit->process->bias;
@@ -125,7 +134,7 @@ static const char *spawned_name(const struct hit *hit)
     for (size_t i = hit->depth; i-- > 1;)
         if (hit->addresses[i - 1] == origin.spawned_at)
             origin.spawner_called = hit->addresses[i];
-    return go_goroutine_name(hit->process->program, &origin);
+    return origin;
 }
 
 static void on_spawn(const struct hit *hit)
@@ -133,7 +142,8 @@ static void on_spawn(const struct hit *hit)
     const struct goroutine *spawner = running(hit, hit->record->current);
     struct goroutine *goroutine = goroutine_at(hit->process, hit->record->subject);
     forget(hit, goroutine);
-    goroutine->name = spawned_name(hit);
+    goroutine->origin = origin_of_spawn(hit);
+    goroutine->name = go_goroutine_name(hit->process->program, &goroutine->origin);
     goroutine->phase = GO_PHASE_UNSEEN;
     goroutine->is_coroutine =
         go_is_coroutine(hit->process->program, hit->record->values[0] - hit->process->bias);
@@ -168,9 +178,9 @@ static void identify(const struct hit *hit, struct goroutine *goroutine)
     goroutine->goid = values[0];
     if (goroutine->name)
         return;
-    struct go_origin origin = {.function = values[1] - hit->process->bias,
-                               .spawned_at = values[2] - hit->process->bias};
-    goroutine->name = go_goroutine_name(hit->process->program, &origin);
+    goroutine->origin = (struct go_origin){.function = values[1] - hit->process->bias,
+                                           .spawned_at = values[2] - hit->process->bias};
+    goroutine->name = go_goroutine_name(hit->process->program, &goroutine->origin);
     if (goroutine->actor)
         task_rename(hit->tasks, goroutine->actor, goroutine->name);
 }
@@ -200,12 +210,26 @@ static void on_yield(const struct hit *hit)
     g_ptr_array_add(process->stopped, goroutine);
 }
 
+// A `go` statement that calls through an interface does not say what it will call.
+static void name_by_stack(const struct hit *hit, struct goroutine *goroutine)
+{
+    struct go_program *program = hit->process->program;
+    goroutine->origin.called = go_called_first(program, hit->addresses, hit->depth);
+    const char *name = go_goroutine_name(program, &goroutine->origin);
+    if (strcmp(name, goroutine->name) != 0)
+        task_rename(hit->tasks, goroutine->actor, goroutine->name = name);
+}
+
 static void on_park(const struct hit *hit)
 {
     struct goroutine *goroutine = running(hit, hit->record->subject);
     const struct go_stack *stack = stack_of(hit);
-    suspend(hit, goroutine, GO_PHASE_WAITING,
-            go_awaited(hit->process, goroutine, stack, hit->record->values[0]), stack->id);
+    struct go_channel channel = channel_of(hit);
+    if (!goroutine->has_parked && goroutine->name && goroutine->address == hit->record->subject)
+        name_by_stack(hit, goroutine);
+    goroutine->has_parked = true;
+    suspend(hit, goroutine, GO_PHASE_WAITING, go_awaited(hit->process, goroutine, stack, &channel),
+            stack->id);
     goroutine->wait_traits = stack->traits;
     goroutine->timer_due = 0;
 }
@@ -241,10 +265,10 @@ static void on_wake(const struct hit *hit)
     const struct go_stack *stack = stack_of(hit);
     enum context context = context_of(goroutine, waker, stack->traits);
     struct awaited awaited = {0};
+    struct go_channel channel = channel_of(hit);
     // Only now is it known which case a select takes.
     if (goroutine->wait_traits & GO_IN_SELECT && context == CONTEXT_THREAD)
-        awaited = (struct awaited){.resource = go_channel(hit->process, hit->record->values[0]),
-                                   .for_room = stack->traits & GO_IN_TAKE};
+        awaited = go_channel_awaited(hit->process, &channel, stack->traits & GO_IN_TAKE);
     int64_t due = context != CONTEXT_TIMER      ? 0
                   : stack->traits & GO_IN_TIMER ? hit->thread->timer_due
                                                 : waker->timer_due;

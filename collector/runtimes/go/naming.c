@@ -75,6 +75,16 @@ const char *go_goroutine_name(struct go_program *program, const struct go_origin
     return name;
 }
 
+uint64_t go_called_first(const struct go_program *program, const uint64_t *addresses, size_t depth)
+{
+    struct go_function end, called;
+    return depth > 2 && go_function_at(program->table, addresses[depth - 1], &end) &&
+                   strcmp(end.name, "runtime.goexit") == 0 &&
+                   go_function_at(program->table, addresses[depth - 3] - 1, &called)
+               ? called.start
+               : 0;
+}
+
 bool go_is_coroutine(const struct go_program *program, uint64_t start)
 {
     struct go_function function;

@@ -19,6 +19,8 @@ enum go_phase {
 struct goroutine {
     uint64_t address, goid; // the latter is 0 until it has run
     const char *name;       // NULL until it is known
+    struct go_origin origin;
+    bool has_parked;
     uint32_t actor;
     enum go_phase phase;
     uint32_t thread; // the last to run it
@@ -62,12 +64,18 @@ struct go_group {
     uint32_t finished; // calls of Done that no Wait has seen
 };
 
+struct go_channel {
+    uint64_t address; // or 0
+    struct go_channel_head head;
+};
+
 struct go_group *go_group_at(struct go_process *process, uint64_t address);
-uint32_t go_channel(struct go_process *process, uint64_t address);
+struct awaited go_channel_awaited(struct go_process *process, const struct go_channel *channel,
+                                  bool sending);
 struct awaited go_collector(struct go_process *process, const char *what);
 // What a goroutine that parks at this stack is waiting for. `channel` is the first that it is on.
 struct awaited go_awaited(struct go_process *process, const struct goroutine *goroutine,
-                          const struct go_stack *stack, uint64_t channel);
+                          const struct go_stack *stack, const struct go_channel *channel);
 
 // snapshot.c
 

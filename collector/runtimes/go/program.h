@@ -73,4 +73,6 @@ struct go_origin {
 };
 // Lives as long as the program.
 const char *go_goroutine_name(struct go_program *program, const struct go_origin *origin);
+// The function that the outermost one on a goroutine's whole stack has called, or 0.
+uint64_t go_called_first(const struct go_program *program, const uint64_t *addresses, size_t depth);
 bool go_is_coroutine(const struct go_program *program, uint64_t function);

@@ -58,19 +58,25 @@ static void walk(const struct go_process *process, const uint8_t *g, struct park
     }
 }
 
-static const char *name_of(const struct go_process *process, const uint8_t *g,
-                           const struct parked *parked)
+static struct go_origin origin_of(const struct go_process *process, const uint8_t *g,
+                                  const struct parked *parked)
 {
-    struct go_program *program = process->program;
-    struct go_origin origin = {.function = field(g, program->layout.g_startpc) - process->bias,
-                               .spawned_at = field(g, program->layout.g_gopc) - process->bias};
-    struct go_function inner;
-    // Its stack ends with its function and the place that it returns to.
-    if (parked->depth > 2 &&
-        is_in(process, parked->addresses[parked->depth - 1], "runtime.goexit") &&
-        go_function_at(program->table, parked->addresses[parked->depth - 3], &inner))
-        origin.called = inner.start;
-    return go_goroutine_name(program, &origin);
+    const struct go_program *program = process->program;
+    return (struct go_origin){.function = field(g, program->layout.g_startpc) - process->bias,
+                              .spawned_at = field(g, program->layout.g_gopc) - process->bias,
+                              .called = go_called_first(program, parked->addresses, parked->depth)};
+}
+
+static struct go_channel channel_of(const struct go_process *process, const uint8_t *g)
+{
+    const struct go_layout *layout = &process->program->layout;
+    uint64_t waiting = field(g, layout->g_waiting);
+    struct go_channel channel = {.address =
+                                     waiting ? word_at(process, waiting + layout->sudog_c) : 0};
+    if (channel.address)
+        host_read(process->host, process->traced, channel.address + GO_CHANNEL_HEAD, &channel.head,
+                  sizeof(channel.head));
+    return channel;
 }
 
 static void read_goroutine(struct go_process *process, uint64_t address)
@@ -90,9 +96,9 @@ static void read_goroutine(struct go_process *process, uint64_t address)
     struct goroutine *goroutine = goroutine_at(process, address);
     goroutine->phase = GO_PHASE_UNSEEN;
     goroutine->goid = field(g, layout->g_goid);
-    goroutine->name = name_of(process, g, &parked);
-    goroutine->is_coroutine =
-        go_is_coroutine(process->program, field(g, layout->g_startpc) - process->bias);
+    goroutine->origin = origin_of(process, g, &parked);
+    goroutine->name = go_goroutine_name(process->program, &goroutine->origin);
+    goroutine->is_coroutine = go_is_coroutine(process->program, goroutine->origin.function);
     // It may have moved on while its stack was being read.
     if (!parked.depth || !is_in(process, parked.addresses[0], "runtime.gopark") ||
         word_at(process, address + GO_G_SP) != field(g, GO_G_SP) ||
@@ -100,14 +106,13 @@ static void read_goroutine(struct go_process *process, uint64_t address)
         return;
     const struct go_stack *stack =
         go_stack_of(process->program, process->tasks, parked.addresses, parked.depth);
-    uint64_t waiting = field(g, layout->g_waiting);
     goroutine->semaphore = parked.semaphore;
     goroutine->phase = GO_PHASE_WAITING;
     goroutine->wait_traits = stack->traits;
     goroutine->actor = task_discover(process->tasks, address, goroutine->name);
-    uint64_t channel = waiting ? word_at(process, waiting + layout->sudog_c) : 0;
+    struct go_channel channel = channel_of(process, g);
     task_found_waiting(process->tasks, ts, goroutine->actor,
-                       go_awaited(process, goroutine, stack, channel), stack->id);
+                       go_awaited(process, goroutine, stack, &channel), stack->id);
 }
 
 void go_snapshot(struct go_process *process)

@@ -52,9 +52,16 @@ struct go_group *go_group_at(struct go_process *process, uint64_t address)
     return group;
 }
 
-uint32_t go_channel(struct go_process *process, uint64_t address)
+// A buffer of empty values holds nothing but a count, so whoever fills it takes a permit.
+struct awaited go_channel_awaited(struct go_process *process, const struct go_channel *channel,
+                                  bool sending)
 {
-    return address ? resource_at(process, KIND_CHANNEL, address, "chan") : 0;
+    bool for_permit = sending && channel->head.capacity && !channel->head.element_size;
+    return (struct awaited){
+        .cause = for_permit ? CAUSE_LOCK : CAUSE_CONDITION,
+        .resource =
+            channel->address ? resource_at(process, KIND_CHANNEL, channel->address, "chan") : 0,
+        .for_room = sending && !for_permit};
 }
 
 struct awaited go_collector(struct go_process *process, const char *what)
@@ -85,7 +92,7 @@ static struct awaited file_awaited(struct go_process *process, uint64_t file, un
 }
 
 struct awaited go_awaited(struct go_process *process, const struct goroutine *goroutine,
-                          const struct go_stack *stack, uint64_t channel)
+                          const struct go_stack *stack, const struct go_channel *channel)
 {
     unsigned traits = stack->traits;
     uint64_t semaphore = goroutine->semaphore;
@@ -93,17 +100,18 @@ struct awaited go_awaited(struct go_process *process, const struct goroutine *go
     if (traits & (GO_IN_ASSIST | GO_IN_COLLECTOR))
         return go_collector(process, traits & GO_IN_ASSIST ? "mark assist" : "collection");
     if (traits & GO_IN_LOCK)
-        return (struct awaited){.cause = CAUSE_LOCK, lock_awaited(process, semaphore, traits)};
+        return (struct awaited){.cause = CAUSE_LOCK,
+                                .resource = lock_awaited(process, semaphore, traits)};
     if (traits & GO_IN_GROUP)
         return (struct awaited){
             .cause = CAUSE_JOIN,
-            semaphore ? go_group_at(process, semaphore - GROUP_SEMAPHORE)->resource : 0};
+            .resource =
+                semaphore ? go_group_at(process, semaphore - GROUP_SEMAPHORE)->resource : 0};
     if (traits & GO_IN_SLEEP)
         return (struct awaited){.cause = CAUSE_TIMER};
     if (traits & GO_IN_POLL)
         return file_awaited(process, goroutine->file, traits);
     if (traits & (GO_IN_SEND | GO_IN_RECEIVE))
-        return (struct awaited){
-            .cause = CAUSE_CONDITION, go_channel(process, channel), traits & GO_IN_SEND};
+        return go_channel_awaited(process, channel, traits & GO_IN_SEND);
     return (struct awaited){.cause = CAUSE_CONDITION};
 }
