@@ -3,6 +3,7 @@ workloads = [
   'busy_server',
   'callers',
   'chain',
+  'crowd',
   'jit',
   'job',
   'mailbox',

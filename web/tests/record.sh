@@ -16,3 +16,4 @@ capture() {
 # Delays ten times the usual keep the calls in order on a busy machine.
 capture demo -- "$build/demo/checkout" 10
 capture server -- "$build/tests/workloads/busy_server" 4 300 400
+capture crowd -- "$build/tests/workloads/crowd"

@@ -11,6 +11,7 @@ export interface Camera {
 
 const PADDING = 12;
 const LARGEST_FIT = 1.25;
+const COMFORTABLE = 0.9;
 /** Below this, labels are too small to read. */
 export const SMALLEST_READABLE = 0.85;
 
@@ -45,10 +46,12 @@ export function reveal(camera: Camera, box: Rectangle, screen: Size): Camera {
   };
 }
 
-/** Uses longer rows, drawn smaller, only if the graph is otherwise too tall for the screen. */
+/** Uses longer rows, drawn smaller, only if the graph is otherwise too tall or just fails to be one row. */
 export function layOutFor(nodes: readonly Node[], edges: readonly Edge[], screen: Size): Layout {
   const width = screen.width - 2 * PADDING;
   const natural = layOut(nodes, edges, width);
+  const snug = natural.rows === 2 ? layOut(nodes, edges, width / COMFORTABLE) : natural;
+  if (snug.rows === 1 && fittingScale(snug, screen) >= COMFORTABLE) return snug;
   if (fittingScale(natural, screen) >= 0.95) return natural;
   const wide = layOut(nodes, edges, width / SMALLEST_READABLE);
   return fittingScale(wide, screen) > fittingScale(natural, screen) ? wide : natural;

@@ -89,6 +89,7 @@ export interface Box extends Split {
   shortest_ns: number;
   longest_ns: number;
   slack_ns: number | null;
+  slack_is_least: boolean;
   via: Place[];
   serving: Place[];
   activities: Activity[];

@@ -25,6 +25,7 @@ export interface Route {
 export interface Layout extends Size {
   boxes: Map<number, Rectangle>;
   routes: Route[];
+  rows: number;
 }
 
 /** `floor` is the y below all of the box's row. */
@@ -164,5 +165,5 @@ export function layOut(nodes: readonly Node[], edges: readonly Edge[], maxWidth:
     });
   });
   const width = left + Math.max(0, ...rows.map((row) => row.width)) + MARGIN;
-  return { boxes, routes, width, height: Math.max(top - ROW_GAP, 0) };
+  return { boxes, routes, rows: rows.length, width, height: Math.max(top - ROW_GAP, 0) };
 }

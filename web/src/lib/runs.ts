@@ -53,6 +53,7 @@ function sharedBox(run: Box[]): Box {
       ? { name: `${run.length} short steps`, dur_ns: ns, count: 1, gist: null }
       : {
           count: run.length,
+          slack_is_least: true,
           shortest_ns: Math.min(...run.map((box) => box.dur_ns)),
           slack_ns: slacks.length ? Math.min(...slacks) : null,
         }),

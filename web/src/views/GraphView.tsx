@@ -29,6 +29,9 @@ function useDrawing(graph: Graph, selected: Box | undefined): Drawing {
 export function GraphView({ graph, above }: { graph: Graph; above: ComponentChildren }) {
   const selected = markedBox.value;
   const drawing = useDrawing(graph, selected);
+  // A lone box leaves nothing to choose, and plenty of room.
+  const lone = graph.boxes.length === 1 ? graph.boxes[0] : undefined;
+  const detailed = selected ?? lone;
   const area = useRef<HTMLDivElement>(null);
   const screen = useRef<HTMLDivElement>(null);
   const world = useRef<HTMLDivElement>(null);
@@ -68,7 +71,7 @@ export function GraphView({ graph, above }: { graph: Graph; above: ComponentChil
 
   useLayoutEffect(() => {
     const size = roomIn(area, screen);
-    if (layout) move(() => fit(layout, size, SMALLEST_READABLE));
+    if (layout) move((_, free) => fit(layout, lone ? free : size, SMALLEST_READABLE));
   }, [layout]);
   useLayoutEffect(() => {
     if (!selected || !layout?.boxes.has(selected.id)) return;
@@ -111,13 +114,15 @@ export function GraphView({ graph, above }: { graph: Graph; above: ComponentChil
         {moment ? (
           <MomentDetails key={`${moment.actor}-${moment.ns}`} moment={moment} />
         ) : (
-          selected && <BoxDetails key={selected.id} box={selected} report={graph.report} />
+          detailed && (
+            <BoxDetails key={detailed.id} box={detailed} report={graph.report} closes={!lone} />
+          )
         )}
       </div>
       <footer class="footer">
         <Legend />
         <div class="actions">
-          {!selected && <span class="hint">Click a box for its stacks</span>}
+          {!detailed && <span class="hint">Click a box for its stacks</span>}
           <button aria-label="Zoom out" title="Zoom out (-)" onClick={() => zoomBy(1 / ZOOM_STEP)}>
             −
           </button>

@@ -62,7 +62,13 @@ function FindingView({ finding, summary }: { finding: Finding; summary: string }
   const isSaid = text === summary;
   const lead = (
     <>
-      <span class="kind">{kind}</span> <Sentence text={isSaid ? remedy : text} />
+      <span
+        class={beside ? "kind beside" : "kind"}
+        title={beside ? "Beside the subject's own path" : undefined}
+      >
+        {kind}
+      </span>{" "}
+      <Sentence text={isSaid ? remedy : text} />
     </>
   );
   return (

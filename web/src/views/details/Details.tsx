@@ -20,14 +20,24 @@ import { Members } from "./Members";
 import { Ancestors, RawEvents } from "./Origins";
 import { Questions, viewOf } from "./Questions";
 
-function Panel({ title, children }: { title: string; children: ComponentChildren }) {
+function Panel({
+  title,
+  closes = true,
+  children,
+}: {
+  title: string;
+  closes?: boolean;
+  children: ComponentChildren;
+}) {
   return (
     <aside class="details" aria-label="Details">
       <div class="title">
         <h2>{title}</h2>
-        <button aria-label="Close" title="Close (Esc)" onClick={() => selectBox(null)}>
-          ×
-        </button>
+        {closes && (
+          <button aria-label="Close" title="Close (Esc)" onClick={() => selectBox(null)}>
+            ×
+          </button>
+        )}
       </div>
       {children}
     </aside>
@@ -68,7 +78,7 @@ function boxFacts(box: Box, wholeNs: number) {
 }
 
 /** A box that counts several things is asked about by its longest. */
-export function BoxDetails({ box, report }: { box: Box; report: Report }) {
+export function BoxDetails({ box, report, closes }: { box: Box; report: Report; closes: boolean }) {
   const { longest } = box;
   const loading = useDocument<SegmentDocument>("segment", {
     actor: longest.actor.id,
@@ -81,7 +91,7 @@ export function BoxDetails({ box, report }: { box: Box; report: Report }) {
     ? loading.status !== "loading" && viewOf({ ...longest, start_ns: since })
     : (box.unfold ?? box.members[0]?.unfold);
   return (
-    <Panel title={box.name + (box.count > 1 ? ` ×${box.count}` : "")}>
+    <Panel closes={closes} title={box.name + (box.count > 1 ? ` ×${box.count}` : "")}>
       <p>{box.text}</p>
       <Questions unfold={box.critical ? box.unfold : null} why={why || null} awaited={longest} />
       {box.count > 1 && !isStandalone && (

@@ -24,7 +24,8 @@ function WaiterRow({ waiter }: { waiter: Waiters["waiters"][number] }) {
         {duration(waiter.dur_ns)}
       </b>
       <span>
-        <Link to={{ view: viewOf(waiter) }}>{waiter.actor.name}</Link> {doing}
+        <Link to={{ view: viewOf(waiter) }}>{waiter.actor.name}</Link>{" "}
+        <span class="muted">{waiter.actor.tid ?? `#${waiter.actor.id}`}</span> {doing}
         {waiter.count > 1 && ` ×${waiter.count}`}{" "}
         <span class="muted">
           {waiter.site} {waiter.evidence === "inferred" && "(inferred)"}
