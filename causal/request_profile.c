@@ -16,7 +16,7 @@ struct open_part {
     struct step first;
     struct via via;
     double mean;
-    bool mixed;
+    bool mixed, several_names;
 };
 
 static void open_part_free(void *data)
@@ -56,7 +56,9 @@ static struct via outermost_contention(const struct path *path, const struct ste
 {
     struct via outermost = {0};
     for (const struct via *via = path_via(path, step->via); via; via = path_via(path, via->outer))
-        outermost = via->for_reply ? outermost : *via;
+        // A task's own time under its wait for a worker is only a timer that fired late.
+        outermost =
+            via->for_reply || (via->actor == step->actor && !via->resource) ? outermost : *via;
     return outermost;
 }
 
@@ -124,6 +126,8 @@ static void add_path(GHashTable *parts, struct catalog *names, const struct path
         double share = (double)(step.end - step.start) * weight;
         part->mean += share;
         part->mixed |= step.state != part->first.state || step.cause != part->first.cause;
+        part->several_names |= strcmp(catalog_actor(names, step.actor)->name,
+                                      catalog_actor(names, part->first.actor)->name) != 0;
         step.end = step.start + (int64_t)share + 1;
         if (step.flags & STEP_FOR_CLIENT) {
             step.resource = 0;
@@ -161,7 +165,8 @@ static char *text_of(struct catalog *names, struct open_part *part)
     if (part->via.cause)
         append_hindrance(text, names, &part->via);
     g_autofree char *who = kind_of_actor(names, part->first.actor);
-    g_string_append_printf(text, "%s ", who);
+    g_string_append_printf(
+        text, "%s ", part->several_names ? who : catalog_actor(names, part->first.actor)->name);
     // How often a thing happened in a sample says nothing.
     g_autoptr(GPtrArray) activities = tally_activities(&part->tally);
     for (size_t i = 0; i < activities->len; i++)

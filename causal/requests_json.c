@@ -41,12 +41,11 @@ static cJSON *notes_json(const struct request_group *group)
                                  " gives the requests themselves.",
                                  group->overlapped));
     if (group->unseen_arrivals > group->count / 100)
-        add_note(
-            notes, "unseen-arrivals",
-            g_strdup_printf("For %" PRId64 ", time starts at the first read, which leaves out"
-                            " any queueing. On a Unix socket, a busy server's arrivals are seen"
-                            " only if its clients are recorded too.",
-                            group->unseen_arrivals));
+        add_note(notes, "unseen-arrivals",
+                 g_strdup_printf("The arrival of %" PRId64 " was not seen, so their time starts at"
+                                 " the first read, which leaves out any queueing. Recording their "
+                                 "clients too would show it.",
+                                 group->unseen_arrivals));
     if (group->unanswered)
         add_note(notes, "unanswered",
                  g_strdup_printf("%" PRId64 " had no end when the capture did, and %s not counted.",
@@ -147,7 +146,7 @@ static void add_group_line(cJSON *lines, struct analysis *analysis,
                     DURATION(group->p50), DURATION(group->p99), DURATION(group->max));
     if (group->unseen_arrivals > group->count / 10)
         g_string_append(text, " Time before they were read was not seen.");
-    if (contrast)
+    if (contrast && group->overlapped <= group->count / 10)
         g_string_append_printf(text, " %s", contrast);
     cJSON *line = json_append_object(lines);
     json_int(line, "group", group->id);

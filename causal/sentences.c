@@ -286,7 +286,7 @@ static void append_via(GString *text, struct catalog *names, const struct via *v
         const char *peer = catalog_resource(names, via->resource)->peer;
         g_string_append_printf(text, " waited for the reply%s%s", peer ? " from " : "", peer ?: "");
     } else if (via->by_rival) {
-        g_string_append(text, " was blocked by it");
+        g_string_append(text, " was blocked");
     } else if (via->cause == CAUSE_QUEUE && resource) {
         g_string_append(text, via->unread_reply ? " had a reply waiting to be read"
                                                 : "'s request waited to be read");

@@ -7,6 +7,10 @@
 
 #include "store/requests.h"
 
+// A handshake can overlap the first request. After a second overlap, a connection's next turns are
+// in doubt too, since most overlaps of streams that share it leave no sign.
+enum { TURNS_IN_DOUBT = 16 };
+
 // One write of a reply.
 struct write {
     uint32_t actor; // 0 for none
@@ -20,6 +24,7 @@ struct connection {
     struct write before_pause;
     int64_t sleeps; // the count of the actor that last read or wrote here
     uint32_t group, pid;
+    uint32_t overlaps, turns_in_doubt;
     uint32_t pauses; // between the writes of this reply
     bool has_served, read_with_pauses;
     bool client_left; // it has closed its side
@@ -79,6 +84,13 @@ static void find_group(struct turns *turns, struct connection *connection, bool 
     connection->group = request_group_intern(db, turns->groups, "socket", name);
 }
 
+static void note_overlap(struct connection *connection)
+{
+    connection->turn.flags |= REQUEST_OVERLAPPED;
+    if (connection->overlaps++)
+        connection->turns_in_doubt = TURNS_IN_DOUBT;
+}
+
 static void store_turn(struct turns *turns, struct connection *connection)
 {
     struct request *turn = &connection->turn;
@@ -86,15 +98,22 @@ static void store_turn(struct turns *turns, struct connection *connection)
     turn->duration = turn->actor ? connection->last.ts - turn->start : -1;
     // An event loop that pauses in both directions may be serving streams that share a connection.
     if (connection->read_with_pauses && connection->pauses)
-        turn->flags |= REQUEST_OVERLAPPED;
+        note_overlap(connection);
     if (!connection->group)
         find_group(turns, connection, turn->actor);
     turn->group = connection->group;
     turn->pid = connection->pid;
+    if (connection->turns_in_doubt) {
+        turn->flags |= REQUEST_OVERLAPPED;
+        connection->turns_in_doubt--;
+    }
     if (turn->group)
         request_batch_add(turns->rows, turn);
-    *connection =
-        (struct connection){.group = connection->group, .pid = connection->pid, .has_served = true};
+    *connection = (struct connection){.group = connection->group,
+                                      .pid = connection->pid,
+                                      .overlaps = connection->overlaps,
+                                      .turns_in_doubt = connection->turns_in_doubt,
+                                      .has_served = true};
 }
 
 static void end_connection(struct turns *turns, uint32_t channel, struct connection *connection)
@@ -126,7 +145,8 @@ void turn_read(struct live *live, struct life *life, const struct event *event, 
     uint32_t overlap = 0;
     if (connection->last.actor) {
         overlap = arrived >= 0 && arrived < connection->last.ts ? REQUEST_OVERLAPPED : 0;
-        connection->turn.flags |= overlap;
+        if (overlap)
+            note_overlap(connection);
         store_turn(turns, connection);
     }
     if (connection->turn.id)
