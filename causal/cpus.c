@@ -11,6 +11,7 @@ struct turn {
 struct cpu {
     struct turn turns[REMEMBERED_TURNS];
     uint64_t count;
+    int64_t throttled; // when a thread last left it for lack of quota
 };
 
 static struct turn *turn_before(struct cpu *cpu, uint64_t back)
@@ -50,6 +51,16 @@ void cpu_switched(struct live *live, unsigned number, uint32_t from, uint32_t to
     if (last->actor != from)
         add_turn(cpu, last->start + 1, from);
     add_turn(cpu, live->now, to);
+}
+
+void cpu_throttled(struct live *live, unsigned number)
+{
+    cpu_numbered(live, number)->throttled = live->now;
+}
+
+bool cpu_throttled_since(struct live *live, unsigned number, int64_t ts)
+{
+    return cpu_numbered(live, number)->throttled > ts;
 }
 
 void cpu_rivals(struct live *live, struct span *span)

@@ -159,9 +159,15 @@ void finish_sending(struct life *life);
 void release_sends(struct life *life);
 void channel_free(void *channel);
 
+// held_writes.c
+
+void on_held(struct live *live, const struct event *event);
+
 // cpus.c
 
 void cpu_switched(struct live *live, unsigned cpu, uint32_t from, uint32_t to);
 void on_turn(struct live *live, const struct event *event);
+void cpu_throttled(struct live *live, unsigned cpu);
+bool cpu_throttled_since(struct live *live, unsigned cpu, int64_t ts);
 // Fills in who held the span's CPU while it was ready.
 void cpu_rivals(struct live *live, struct span *span);

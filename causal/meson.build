@@ -18,6 +18,7 @@ causal = declare_dependency(
       'fold.c',
       'fold_sides.c',
       'graph.c',
+      'held_writes.c',
       'json.c',
       'latencies.c',
       'messages.c',

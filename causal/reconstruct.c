@@ -79,15 +79,13 @@ static void on_sample(struct live *live, const struct event *event)
 static void handle(const struct event *event, void *data)
 {
     static void (*const handlers[EVENT_KIND_COUNT])(struct live *, const struct event *) = {
-        [EVENT_SPAWN] = on_spawn,     [EVENT_RUN] = on_run,
-        [EVENT_SUSPEND] = on_suspend, [EVENT_WAKE] = on_wake,
-        [EVENT_DUE] = on_due,         [EVENT_SEND] = on_send,
-        [EVENT_SENT] = on_sent,       [EVENT_ARRIVE] = on_arrive,
-        [EVENT_CONSUME] = on_consume, [EVENT_POLLED] = on_polled,
-        [EVENT_ACQUIRE] = on_lock,    [EVENT_RELEASE] = on_lock,
-        [EVENT_EXIT] = on_exit_event, [EVENT_SAMPLE] = on_sample,
-        [EVENT_GAP] = on_gap,         [EVENT_TURN] = on_turn,
-        [EVENT_HELD_BY] = on_held_by, [EVENT_CONTENDED] = on_contended,
+        [EVENT_SPAWN] = on_spawn,         [EVENT_RUN] = on_run,       [EVENT_SUSPEND] = on_suspend,
+        [EVENT_WAKE] = on_wake,           [EVENT_DUE] = on_due,       [EVENT_SEND] = on_send,
+        [EVENT_SENT] = on_sent,           [EVENT_ARRIVE] = on_arrive, [EVENT_CONSUME] = on_consume,
+        [EVENT_POLLED] = on_polled,       [EVENT_ACQUIRE] = on_lock,  [EVENT_RELEASE] = on_lock,
+        [EVENT_EXIT] = on_exit_event,     [EVENT_SAMPLE] = on_sample, [EVENT_GAP] = on_gap,
+        [EVENT_TURN] = on_turn,           [EVENT_HELD] = on_held,     [EVENT_HELD_BY] = on_held_by,
+        [EVENT_CONTENDED] = on_contended,
     };
     struct live *live = data;
     live->now = MAX(live->now + 1, event->ts);

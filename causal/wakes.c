@@ -46,6 +46,8 @@ void on_spawn(struct live *live, const struct event *event)
 static uint32_t wait_flags(const struct event *event)
 {
     return (event->flags & EVENT_FOR_ROOM ? SPAN_FOR_ROOM : 0) |
+           (event->flags & EVENT_BROADCAST ? SPAN_BROADCAST : 0) |
+           (event->flags & EVENT_THROTTLED ? SPAN_THROTTLED : 0) |
            (event->flags & EVENT_ANY ? SPAN_ANY : 0) | (event->flags & EVENT_IDLE ? SPAN_IDLE : 0);
 }
 
@@ -200,6 +202,7 @@ static void stop(struct live *live, struct life *life, const struct event *event
     struct span *span = &life->span;
     if (event->cause == CAUSE_CPU || event->cause == CAUSE_QUEUE) {
         begin_span(live, life, STATE_READY);
+        span->flags |= event->flags & EVENT_THROTTLED ? SPAN_THROTTLED : 0;
         if (event->cause == CAUSE_QUEUE || (life->is_task && !life->carrier))
             span->flags |= SPAN_QUEUED;
         return;
@@ -281,6 +284,8 @@ void on_suspend(struct live *live, const struct event *event)
         return;
     }
     cpu_switched(live, event->cpu, event->actor, event->other);
+    if (event->flags & EVENT_THROTTLED)
+        cpu_throttled(live, event->cpu);
     stop(live, life, event);
     struct life *task = polled_task(live, life);
     if (task)
@@ -352,6 +357,11 @@ void on_run(struct live *live, const struct event *event)
         cpu_switched(live, event->cpu, event->other, event->actor);
     bool was_preempted = life->state == STATE_READY && life->span.woke == life->span.start;
     struct life *task = polled_task(live, life);
+    if (event->flags & EVENT_THROTTLED && life->state == STATE_READY &&
+        cpu_throttled_since(live, event->cpu, life->span.woke)) {
+        life->span.flags |= SPAN_THROTTLED;
+        (task ?: life)->span.flags |= SPAN_THROTTLED;
+    }
     get_cpu(live, life, life, event->cpu);
     if (task)
         get_cpu(live, task, life, event->cpu);

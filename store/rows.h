@@ -29,7 +29,9 @@ enum span_flag {
     SPAN_GATHERED = 1 << 16,    // a futex of unknown purpose that is used to collect results
     SPAN_INTERRUPTED = 1 << 17, // a signal ended the wait, not what it was for
     SPAN_ANSWERED = 1 << 18,    // begins with the reply to a call, made before it served others
-    SPAN_RIVAL = 1 << 19, // it owed a reply, and was woken by the server of another connection
+    SPAN_RIVAL = 1 << 19,     // it owed a reply, and was woken by the server of another connection
+    SPAN_BROADCAST = 1 << 20, // woken together with every other waiter
+    SPAN_THROTTLED = 1 << 21, // ready, but without CPU quota
 };
 
 enum message_flag {

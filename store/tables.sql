@@ -89,6 +89,11 @@ CREATE TABLE _releases (
     resource_id INTEGER, ts_ns INTEGER, actor_id INTEGER, stack_id INTEGER,
     PRIMARY KEY (resource_id, ts_ns)
 ) WITHOUT ROWID;
+-- One row for each direction of the connection.
+CREATE TABLE _held_writes (
+    connection_id INTEGER, ts_ns INTEGER, resource_id INTEGER, actor_id INTEGER, held_ns INTEGER,
+    round_trip_ns INTEGER, PRIMARY KEY (connection_id, ts_ns)
+) WITHOUT ROWID;
 CREATE TABLE _samples (ts_ns INTEGER PRIMARY KEY, actor_id INTEGER, stack_id INTEGER);
 -- The phases of busy actors and of a long path once more, packed for the timeline. See tracks.h.
 CREATE TABLE _tracks (

@@ -88,6 +88,16 @@ FROM _requests q
     LEFT JOIN request_groups g ON g.id = q.group_id
     LEFT JOIN _resources r ON r.id = q.resource_id;
 
+-- TCP writes that Nagle's algorithm held back until a late acknowledgement came.
+CREATE VIEW held_writes AS SELECT
+    h.actor_id,                    -- Who wrote
+    h.ts_ns - h.held_ns AS start_ns, -- When the write began
+    h.held_ns AS dur_ns,           -- Until the acknowledgement came
+    h.round_trip_ns,               -- The connection's shortest, as the kernel measured it
+    r.name AS resource             -- The channel
+FROM _held_writes h LEFT JOIN _resources r ON r.id = h.resource_id
+WHERE h.connection_id = h.resource_id;
+
 -- Sampled stacks of running actors.
 CREATE VIEW samples AS SELECT
     ts_ns,    -- When it was taken
@@ -123,7 +133,7 @@ SELECT serial * 3 AS id, actor_id, start_ns, start_ns + wait_ns AS end_ns,
 FROM _spans WHERE wait_ns > 0
 UNION ALL
 SELECT serial * 3 + 1, actor_id, start_ns + wait_ns, start_ns + wait_ns + ready_ns,
-       'ready', iif(flags & 256, 10, 9), cpu
+       'ready', CASE WHEN flags & 256 THEN 10 WHEN flags & 2097152 THEN 22 ELSE 9 END, cpu
 FROM _spans WHERE ready_ns > 0
 UNION ALL
 SELECT serial * 3 + 2, actor_id, start_ns + wait_ns + ready_ns,

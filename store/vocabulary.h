@@ -27,7 +27,8 @@
     X(KERNEL, "kernel", "Something else in the kernel; the stack has the kernel's frames") \
     X(UNKNOWN, "unknown", "Events were lost, or the wait was not seen")                    \
     X(FUTURE, "future", "A result that a task awaits, of no more particular kind")         \
-    X(GC, "gc", "A garbage collector, or another pause of the whole runtime")
+    X(GC, "gc", "A garbage collector, or another pause of the whole runtime")              \
+    X(THROTTLED, "throttled", "The next period of its cgroup's CPU quota")
 
 #define CONTEXTS(X)                                                \
     X(NONE, "none", "No wakeup was seen")                          \
@@ -106,6 +107,9 @@ enum event_kind {
     // Since `value`, `actor` has waited for the kernel's lock `resource`, at `stack`. other: its
     // owner then. cause: LOCK if it may have slept. SNAPSHOT: it still waits.
     EVENT_CONTENDED,
+    // An acknowledgement frees what Nagle's algorithm held back on the channel `resource`, from
+    // position `value`. bytes: the connection's shortest round trip, in microseconds. No actor.
+    EVENT_HELD,
     EVENT_KIND_COUNT
 };
 
@@ -133,7 +137,11 @@ enum event_flag {
     // WAKE
     EVENT_INTERRUPTED = 1 << 16, // by a signal: what it waited for has not come
     // SUSPEND
-    EVENT_RETRY = 1 << 24, // it has not had the lock since it last slept for it
+    EVENT_RETRY = 1 << 24,     // it has not had the lock since it last slept for it
+    EVENT_BROADCAST = 1 << 25, // WAKE: its waker asked to wake every waiter
+    // SUSPEND and WAKE: its group has no CPU quota left. RUN: its group is the last that had none
+    // here.
+    EVENT_THROTTLED = 1 << 26,
 };
 
 struct event {

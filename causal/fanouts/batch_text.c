@@ -97,6 +97,8 @@ static cJSON *phases_json(struct catalog *names, const struct batch *batch)
 
 bool is_worth_telling(const struct batch *batch)
 {
+    if (batch->limit == LIMIT_SUPPLY && !batch->call.cause)
+        return false;
     return MAX(batch->calls, batch->members) > OPEN_FAN_OUT &&
            (batch->plateau > 1 || batch->limit == LIMIT_THREADS || batch->limit == LIMIT_GATE);
 }

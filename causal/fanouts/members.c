@@ -94,6 +94,7 @@ static void add_span(struct survey *survey, struct sibling *member, const struct
                                      .to = span->woke,
                                      .asked = span->due ? span->due - span->start : 0,
                                      .site = site,
+                                     .waker = span->waker.actor,
                                      .resource = span->resource,
                                      .stack = span->stack,
                                      .call = span->call,
@@ -161,6 +162,29 @@ static void find_call_site(struct crew *crew)
         crew->calls += is_main_call(crew, crew_pause(crew, i));
 }
 
+// One member that feeds the others, and never waits where they do, is not taking turns with them.
+static void find_feeders(struct crew *crew)
+{
+    g_autoptr(GHashTable) waiters = id_map_new(NULL); // set of (site, actor)
+    g_autoptr(GHashTable) woken = id_map_new(NULL);   // (site, waker) -> how often
+    for (size_t i = 0; i < crew->pauses->len; i++) {
+        const struct pause *pause = crew_pause(crew, i);
+        if (pause->gate != GATE_SIBLING)
+            continue;
+        id_map_put_number(waiters,
+                          id_pair(pause->site >> 32, crew_member(crew, pause->member)->life.actor),
+                          true);
+        id_map_add(woken, id_pair(pause->site >> 32, pause->waker), 1);
+    }
+    for (size_t i = 0; i < crew->pauses->len; i++) {
+        struct pause *pause = crew_pause(crew, i);
+        uint64_t waker = id_pair(pause->site >> 32, pause->waker);
+        if (pause->gate == GATE_SIBLING && pause->cause != CAUSE_LOCK &&
+            id_map_number(woken, waker) > 1 && !id_map_get(waiters, waker))
+            pause->gate = GATE_SUPPLY;
+    }
+}
+
 static void free_crew(void *data)
 {
     struct crew *crew = data;
@@ -186,6 +210,7 @@ static void add_crew(GPtrArray *crews, struct survey survey, uint32_t parent,
             return;
         }
     }
+    find_feeders(survey.crew);
     find_call_site(survey.crew);
     g_ptr_array_add(crews, survey.crew);
 }

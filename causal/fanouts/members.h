@@ -16,6 +16,7 @@ struct pause {
     int64_t from, to;
     int64_t asked; // how long a timer was set for, or 0
     uint64_t site;
+    uint32_t waker;
     uint32_t resource, stack, call;
     uint8_t gate, cause;
 };

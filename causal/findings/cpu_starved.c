@@ -9,16 +9,47 @@ static bool is_starved(const struct path *path, size_t index)
            !(index && step->behind[0] == step[-1].actor && !step->behind[1]);
 }
 
-static const char *remedy_against(struct catalog *names, uint32_t rival)
+// Those that a path was ready behind, as maps from actor to time.
+struct rivals {
+    GHashTable *traced, *others;
+    int64_t traced_ns, others_ns, recorder_ns;
+};
+
+static void sort_rivals(struct rivals *rivals, struct catalog *names, GHashTable *time_behind)
 {
-    switch (catalog_actor(names, rival)->role) {
-    case ROLE_TRACED:
-        return "Run no more busy threads than there are CPUs for them, or give them more CPUs.";
-    case ROLE_RECORDER:
-        return "This is the cost of recording: leave whywait a CPU of its own.";
-    default:
-        return "The machine is busy with other work: move that, or raise this program's priority.";
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, time_behind);
+    for (void *key, *value; g_hash_table_iter_next(&iterator, &key, &value);) {
+        const struct actor *rival = catalog_actor(names, GPOINTER_TO_SIZE(key));
+        int64_t ns = (int64_t)GPOINTER_TO_SIZE(value);
+        id_map_add(rival->role == ROLE_TRACED ? rivals->traced : rivals->others, rival->id, ns);
+        *(rival->role == ROLE_TRACED ? &rivals->traced_ns : &rivals->others_ns) += ns;
+        rivals->recorder_ns += rival->role == ROLE_RECORDER ? ns : 0;
     }
+}
+
+static void append_rivals(GString *text, struct catalog *names, const struct rivals *rivals)
+{
+    enum { SLIGHT = 20 };
+    bool traced = rivals->traced_ns > rivals->others_ns / SLIGHT;
+    if (traced)
+        append_foremost(text, names, rivals->traced);
+    if (traced && rivals->others_ns <= rivals->traced_ns / SLIGHT)
+        return;
+    g_string_append(text, !traced                                 ? ""
+                          : rivals->others_ns > rivals->traced_ns ? ", but mostly behind "
+                                                                  : ", and less so behind ");
+    append_foremost(text, names, rivals->others);
+    g_string_append(text, " from outside the capture");
+}
+
+static const char *remedy_against(const struct rivals *rivals)
+{
+    if (rivals->traced_ns >= rivals->others_ns)
+        return "Run no more busy threads than there are CPUs for them, or give them more CPUs.";
+    if (rivals->recorder_ns > rivals->others_ns / 2)
+        return "This is the cost of recording: leave whywait a CPU of its own.";
+    return "The machine is busy with other work: move that, or raise this program's priority.";
 }
 
 void find_cpu_starved(struct inquiry *inquiry)
@@ -30,7 +61,7 @@ void find_cpu_starved(struct inquiry *inquiry)
     const struct step *longest = NULL;
     for (size_t i = 0; i < path->steps->len; i++) {
         const struct step *step = path_step(path, i);
-        if (!is_starved(path, i))
+        if (!is_starved(path, i) || inquiry->explained[i])
             continue;
         tally_add_step(&tally, step);
         id_map_add(waiters, step->actor, step_ns(step));
@@ -44,13 +75,16 @@ void find_cpu_starved(struct inquiry *inquiry)
     append_foremost(text, inquiry->names, waiters);
     g_string_append_printf(text, " spent %s ready to run, but without a CPU, behind ",
                            DURATION(tally.ns));
-    append_foremost(text, inquiry->names, tally.rivals);
-    bool outside = catalog_actor(inquiry->names, rival)->role == ROLE_OUTSIDER;
-    g_string_append(text, outside ? ", outside the capture." : ".");
+    g_autoptr(GHashTable) traced = id_map_new(NULL);
+    g_autoptr(GHashTable) others = id_map_new(NULL);
+    struct rivals rivals = {.traced = traced, .others = others};
+    sort_rivals(&rivals, inquiry->names, tally.rivals);
+    append_rivals(text, inquiry->names, &rivals);
+    g_string_append_c(text, '.');
     add_finding(inquiry,
                 (struct finding){.kind = "cpu-starved",
                                  .cost = tally.ns,
-                                 .remedy = remedy_against(inquiry->names, rival),
+                                 .remedy = remedy_against(&rivals),
                                  .start = longest->start,
                                  .end = longest->end,
                                  .culprit = rival,

@@ -18,10 +18,9 @@ static uint32_t *outermost_wanted(const struct inquiry *inquiry,
 // A holder may itself wait for others, whose steps the path then shows.
 static bool is_new_holder(const struct step *step, uint32_t via)
 {
-    if (step->via != via || step[1].via != via)
-        return false;
-    return step->link == LINK_LOCK || step->link == LINK_QUEUE ||
-           (step->link == LINK_SEQUENCE && step->actor != step[1].actor);
+    bool changes =
+        step->link == LINK_QUEUE || (step->link == LINK_SEQUENCE && step->actor != step[1].actor);
+    return step->via == via && (step->link == LINK_LOCK || (changes && step[1].via == via));
 }
 
 // A wait that the walk could not enter: it never ended, or somebody untraced ended it.

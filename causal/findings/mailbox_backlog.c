@@ -1,5 +1,6 @@
 // mailbox-backlog: a message that had arrived, but lay unread while its reader dealt with others.
 #include "causal/findings/holds.h"
+#include "store/trace.h"
 
 static bool is_wait_to_be_read(const struct inquiry *inquiry, const struct via *wait)
 {
@@ -7,10 +8,21 @@ static bool is_wait_to_be_read(const struct inquiry *inquiry, const struct via *
     return wait->cause == CAUSE_QUEUE && wait->resource;
 }
 
+static bool has_read_before(const struct inquiry *inquiry, uint32_t reader, int64_t ts)
+{
+    return !trace_int(inquiry->analysis->db, "launched_actor_id", 0) ||
+           db_int(inquiry->analysis->db, false,
+                  "SELECT 1 FROM _messages WHERE actor_id = ? AND read_ns < ? AND bytes",
+                  DB_INT(reader), DB_INT(ts));
+}
+
 static void report(struct inquiry *inquiry, const struct delay *delay)
 {
-    // A reader that merely had no CPU has no backlog.
-    if (!is_notable(inquiry, delay->ns - delay->deeds.time_in[STATE_READY]))
+    // A reader that had no CPU, or had yet to read anything, has no backlog.
+    const struct hold *longest = &delay->longest;
+    if (!is_notable(inquiry, delay->deeds.ns - delay->deeds.time_in[STATE_READY]) ||
+        !(catalog_actor(inquiry->names, longest->holder)->is_task ||
+          has_read_before(inquiry, longest->holder, longest->to)))
         return;
     GString *text = g_string_new(delay->waits > 1 ? NULL : "A message");
     if (delay->waits > 1)

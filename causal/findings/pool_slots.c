@@ -1,6 +1,6 @@
 // pool-exhausted, for semaphores and connection pools. They look like locks or conditions, but
 // several actors hold them at once, each from its own wakeup until it wakes the next.
-#include "causal/findings/inquiry.h"
+#include "causal/findings/holds.h"
 
 enum { MAX_HAND_OFFS_ON_PATH = 20000, MAX_HAND_OFFS_READ = 4000, MAX_POOLS_MEASURED = 8 };
 
@@ -45,6 +45,23 @@ static void add_wait(GHashTable *lines, const struct span *wait, int64_t from, i
         line->longest = *wait;
 }
 
+static bool is_ended_by(const struct inquiry *inquiry, uint32_t actor, const struct step *step,
+                        struct span *wait)
+{
+    return span_before(inquiry->analysis->spans, actor, step->end, wait) &&
+           wait->waker.actor == step->actor && wait->woke >= step->end;
+}
+
+// The next step is the waiter's, or else that of the worker for which it then queued.
+static bool wait_ended_by(const struct inquiry *inquiry, const struct step *step, struct span *wait)
+{
+    const struct path *path = inquiry->path;
+    for (const struct via *via = path_via(path, step[1].via); via; via = path_via(path, via->outer))
+        if (is_wait_for_worker(via) && is_ended_by(inquiry, via->actor, step, wait))
+            return true;
+    return is_ended_by(inquiry, step[1].actor, step, wait);
+}
+
 static GHashTable *lines_on_path(const struct inquiry *inquiry)
 {
     const struct path *path = inquiry->path;
@@ -55,8 +72,7 @@ static GHashTable *lines_on_path(const struct inquiry *inquiry)
         if ((step->link != LINK_WAKE && step->link != LINK_LOCK) || inquiry->explained[i])
             continue;
         seen++;
-        if (span_before(inquiry->analysis->spans, step[1].actor, step->end, &wait) &&
-            wait.waker.actor == step->actor && wait.woke >= step->end && may_be_a_pool(&wait))
+        if (wait_ended_by(inquiry, step, &wait) && may_be_a_pool(&wait))
             add_wait(lines, &wait, MAX(wait.start, path->subject.from), step->end);
     }
     return lines;

@@ -51,6 +51,7 @@ export function actorIdentity(actor: Actor): string {
 }
 
 export function activityTitle(activity: Step): string {
+  if (activity.cause === "throttled") return "ready, no CPU quota";
   if (activity.state === "ready") return `ready, no ${activity.cause === "cpu" ? "CPU" : "turn"}`;
   if (activity.state !== "waiting") return activity.state;
   if (activity.in_transit) return "message in transit";
