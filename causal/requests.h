@@ -7,7 +7,7 @@
 struct request_group {
     uint32_t id; // 0 for the lives of the tasks called `name`, whose actor ids are the requests'
     char *name;
-    char *source;  // `socket`, `header`, `span` or `task`
+    char *source;  // `socket`, `whywait.h`, `span` or `task`
     int64_t count; // of those with an end; the times below are about them
     int64_t unanswered, overlapped, unseen_arrivals;
     int64_t total, p50, p99, max;

@@ -1,5 +1,8 @@
 """--span: calls of a function as requests."""
 
+import os
+import runpy
+
 import pytest
 from harness import MS, SCALE, SOURCES, WHYWAIT, WORKLOADS, record, run, started, succeed
 from servers import document, share
@@ -65,7 +68,9 @@ def test_a_name_that_matches_nothing_is_an_error_with_near_names(folder):
 
 def test_a_goroutine_s_call_survives_the_growth_of_its_stack(folder):
     source, program = SOURCES / "spans.go", folder / "spans-go"
-    succeed("go", "build", "-ldflags=-s -w", "-o", program, source)
+    builder = runpy.run_path(SOURCES / "go/build.py")
+    command = [builder["toolchain"]("new"), "build", builder["STRIPPED"], "-o", program, source]
+    succeed(*command, env=os.environ | builder["ENVIRONMENT"])
     trace = record(folder / "go.db", program, flags=span_flags("Cart.Total"))
     found = calls(trace, "main.Cart.Total")
     assert len({call.actor_id for call in found}) == len(found) == 4
