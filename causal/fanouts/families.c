@@ -11,7 +11,7 @@ static GHashTable *time_by_owner(const struct path *path)
     g_autofree uint32_t *waiters = g_new0(uint32_t, path->vias->len);
     for (uint32_t id = 1; id < path->vias->len; id++) {
         const struct via *via = path_via(path, id);
-        waiters[id] = waiters[via->outer] ?: via->cause == CAUSE_FUTEX ? 0 : via->actor;
+        waiters[id] = waiters[via->outer] ?: via->cause == CAUSE_FUTEX ? 0 : via->actor ?: path->subject.actor;
     }
     GHashTable *time_of = id_map_new(NULL);
     for (size_t i = 0; i < path->steps->len; i++) {
@@ -71,6 +71,9 @@ static void add_children(struct db *db, const struct subject *subject, GPtrArray
             continue;
         struct child child = {sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
                               sqlite3_column_int64(row, 3), 0};
+        // A request has no fan-out but what it started itself.
+        if (subject->request && child.born < subject->from)
+            continue;
         child.on_path = (int64_t)id_map_number(time_with, child.actor);
         g_array_append_val(family->children, child);
     }

@@ -49,3 +49,11 @@ with_header = {
 executable('coroutines', 'header/coroutines.cpp', dependencies: threads, kwargs: with_header)
 libuv = dependency('libuv', required: false, disabler: true)
 executable('libuv_tasks', 'header/libuv_tasks.c', dependencies: [threads, libuv], kwargs: with_header)
+
+stalls = files('stalls/calls.c', 'stalls/main.c', 'stalls/threads.c')
+executable(
+  'stall',
+  stalls,
+  dependencies: threads,
+  override_options: ['b_sanitize=none', 'optimization=2', 'debug=true'],
+)

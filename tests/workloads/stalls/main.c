@@ -24,6 +24,6 @@ int main(int argc, char **argv)
             return 0;
         }
     }
-    fputs("usage: stalls SCENE broken|fixed\n", stderr);
+    fputs("usage: stall SCENE broken|fixed\n", stderr);
     return 2;
 }

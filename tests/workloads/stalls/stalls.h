@@ -1,4 +1,4 @@
-// Stalls with a known cause: `stalls SCENE broken|fixed`.
+// Stalls with a known cause: `stall SCENE broken|fixed`.
 #pragma once
 
 #include <stdatomic.h>

@@ -23,7 +23,7 @@ void cpu_starved(bool broken)
 static void *burst(void *unused)
 {
     name_thread("burst");
-    compute_ms(15);
+    compute_ms(8);
     return unused;
 }
 
