@@ -160,6 +160,7 @@ static const char *const wait_phrases[CAUSE_COUNT][2] = {
     [CAUSE_SOCKET] = {"for a socket", "for "},
     [CAUSE_DISK] = {"for the disk", "for the disk, on "},
     [CAUSE_SIGNAL] = {"for a signal", "for "},
+    [CAUSE_THROTTLED] = {"for its CPU quota", "for "},
     [CAUSE_CPU] = {"for a CPU", "for "},
     [CAUSE_QUEUE] = {"in a queue", "in the queue of "},
     [CAUSE_FUTEX] = {"on a futex", "on the futex "},
@@ -213,6 +214,8 @@ static void append_deed(GString *text, struct catalog *names, const struct tally
     if (step->state == STATE_RUNNING) {
         g_string_append_printf(text, "ran%s", time);
         append_running(text, names, tally);
+    } else if (step->cause == CAUSE_THROTTLED) {
+        g_string_append_printf(text, "was throttled%s by its CPU quota", time);
     } else if (step->state == STATE_READY) {
         g_string_append_printf(text, "waited%s for a %s", time,
                                step->cause == CAUSE_CPU ? "CPU" : "worker");

@@ -15,6 +15,9 @@ static const struct kind {
     void (*find)(struct inquiry *);
     unsigned standings; // whose paths it looks at
 } kinds[] = {
+    {find_cpu_throttled, ON_ALL},
+    {find_delayed_ack, ON_ALL},
+    {find_thundering_herd, STANDING_MAIN},
     {find_gil, ON_ALL},
     {find_pool_queue, ON_WORK},
     {find_pool_slots, ON_WORK | STANDING_THREAD},

@@ -67,6 +67,8 @@ bool has_waited_on(const struct inquiry *inquiry, uint32_t actor, uint32_t resou
 void find_back_pressure(struct inquiry *inquiry);
 void find_blocked_loop(struct inquiry *inquiry);
 void find_cpu_starved(struct inquiry *inquiry);
+void find_cpu_throttled(struct inquiry *inquiry);
+void find_delayed_ack(struct inquiry *inquiry);
 void find_gil(struct inquiry *inquiry);
 void find_lock_delays(struct inquiry *inquiry);
 void find_mailbox_backlog(struct inquiry *inquiry);
@@ -76,3 +78,4 @@ void find_pool_workers(struct inquiry *inquiry);
 void find_rival(struct inquiry *inquiry);
 void find_serial_calls(struct inquiry *inquiry);
 void find_straggler(struct inquiry *inquiry);
+void find_thundering_herd(struct inquiry *inquiry);

@@ -2,6 +2,8 @@ findings_sources = files(
   'back_pressure.c',
   'blocked_loop.c',
   'cpu_starved.c',
+  'cpu_throttled.c',
+  'delayed_ack.c',
   'findings.c',
   'gil.c',
   'holds.c',
@@ -15,4 +17,5 @@ findings_sources = files(
   'rival.c',
   'serial_calls.c',
   'straggler.c',
+  'thundering_herd.c',
 )
