@@ -4,6 +4,7 @@
 #pragma once
 
 #include "files.bpf.h"
+#include "locks.bpf.h"
 #include "polls.bpf.h"
 #include "runtimes.bpf.h"
 #include "stacks.bpf.h"
@@ -73,6 +74,7 @@ int BPF_PROG(on_call, struct pt_regs *regs)
     if (!mark)
         return 0;
     enum call_class class = class_of(regs);
+    note_call_after_futex(mark, regs, class);
     if (on_runtime_call(task, mark, regs, class))
         return 0;
     if (is_write(class)) {

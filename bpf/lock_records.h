@@ -4,8 +4,6 @@
 
 #include "records.h"
 
-enum { RECORD_FUTEX = 64 };
-
 // parking_lot sleeps on a word of the thread's own, this far after the address of the lock.
 enum { PARKING_KEY_DISTANCE = 32, FUTEX_WORDS = 8 };
 

@@ -14,8 +14,7 @@ enum { FUTEX_WAIT = 0, FUTEX_WAIT_BITSET = 9, FUTEX_COMMAND = 0x7f };
 static __always_inline void emit_futex(struct task_struct *task, __u8 *mark, __u64 ts)
 {
     struct pt_regs *regs = user_registers(task);
-    struct futex_record *record =
-        reserve(sizeof(*record), (enum record_type)RECORD_FUTEX, ts, (__u64)task);
+    struct futex_record *record = reserve(sizeof(*record), RECORD_FUTEX, ts, (__u64)task);
     if (!record)
         return;
     struct futex_view *view = &record->view;

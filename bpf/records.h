@@ -102,6 +102,7 @@ enum record_type {
     RECORD_STACK_COPY,
     RECORD_SAMPLE,
     RECORD_KERNEL_STACK,
+    RECORD_FUTEX,   // see lock_records.h
     RECORD_RUNTIME, // see runtime_records.h
     RECORD_NUDGE,   // only wakes the collector
 };

@@ -12,7 +12,7 @@ enum { DEFAULT_BUFFER = 32 << 20, SMALLEST_BUFFER = 64 << 10, LARGEST_BUFFER = 1
 enum { DEFAULT_SAMPLE_HZ = 997, WHOLE_SYSTEM_SAMPLE_HZ = 97, FASTEST_SAMPLE_HZ = 10000 };
 
 struct flags {
-    char *output, *cgroup, *duration, *buffer, *sample_hz;
+    char *output, *cgroup, *duration, *buffer, *locks, *sample_hz;
     char **pid_lists, **spans;
     gboolean everything, open;
 };
@@ -50,6 +50,9 @@ static bool parse_limits(const struct flags *flags, struct recording_options *op
         !g_ascii_string_to_unsigned(flags->sample_hz, 10, 0, FASTEST_SAMPLE_HZ, &hz, NULL))
         return fail_usage(error, "--sample-hz must be a number from 0 to %d", FASTEST_SAMPLE_HZ);
     options->sample_hz = hz;
+    options->count_locks = flags->locks && g_ascii_strcasecmp(flags->locks, "contended") != 0;
+    if (options->count_locks && g_ascii_strcasecmp(flags->locks, "all") != 0)
+        return fail_usage(error, "--locks takes all or contended, not '%s'", flags->locks);
     // The kernel wants a power of two.
     options->buffer_bytes = INT64_C(1) << g_bit_storage(buffer - 1);
     return true;
@@ -148,6 +151,8 @@ static int run(const struct command *command, char **arguments)
          "Then show the trace in a browser, until Ctrl-C", NULL},
         {"span", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags.spans,
          "Take each call of this function as a request", "FUNCTION"},
+        {"locks", 0, 0, G_OPTION_ARG_FILENAME, &flags.locks,
+         "Also count and time a command's uncontended pthread locks", "all"},
         {"buffer-size", 0, 0, G_OPTION_ARG_FILENAME, &flags.buffer,
          "The kernel's buffer (32M); raise it if events are lost", "SIZE"},
         {"sample-hz", 0, 0, G_OPTION_ARG_FILENAME, &flags.sample_hz,
@@ -160,7 +165,8 @@ static int run(const struct command *command, char **arguments)
         status = record(command, &flags, words + 1);
     else
         complain(command, error);
-    char *texts[] = {flags.output, flags.cgroup, flags.duration, flags.buffer, flags.sample_hz};
+    char *texts[] = {flags.output, flags.cgroup, flags.duration,
+                     flags.buffer, flags.locks,  flags.sample_hz};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(flags.pid_lists);

@@ -13,6 +13,7 @@ embedded_asyncio = custom_target(
 subdir('runtimes/go')
 subdir('runtimes/span')
 subdir('runtimes/node')
+subdir('locks')
 subdir('runtimes/tokio')
 
 collector_needs = [
@@ -62,6 +63,7 @@ collector = declare_dependency(
       'wakeups.c',
       embedded_asyncio,
       embedded_bpf,
+      collector_lock_sources,
       go_sources,
       span_sources,
       node_sources,

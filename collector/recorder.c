@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "collector/launch.h"
+#include "collector/locks/counts.h"
 #include "collector/privileges.h"
 #include "collector/requirements.h"
 #include "collector/runtimes/span/span.h"
@@ -28,6 +29,7 @@ struct recorder {
     struct launch launch;
     struct broker *broker;
     struct host *host;
+    struct lock_counts *lock_counts; // or NULL
     struct probes *probes;
     struct writer *writer;
     struct translator *translator;
@@ -114,6 +116,8 @@ static bool open_trace(struct recorder *recorder, GError **error)
 static bool prepare_command(struct recorder *recorder, GError **error)
 {
     g_auto(GStrv) environment = host_environment(recorder->host, recorder->options->command);
+    if (recorder->lock_counts)
+        environment = lock_counts_prepare_launch(recorder->lock_counts, environment);
     return launch_prepare(&recorder->launch, recorder->options->command, environment, error);
 }
 
@@ -144,6 +148,7 @@ static bool start(struct recorder *recorder, GError **error)
     }
     recorder->translator = translator_new(recorder->writer, recorder->broker, recorder->host,
                                           recorder->probes, kernel_symbols, start_ns);
+    translator_count_locks(recorder->translator, recorder->lock_counts);
     describe_capture(recorder);
     if (probes_sampling_failure(recorder->probes))
         tell(recorder, "cannot sample (%s), so running time will have no function names",
@@ -206,6 +211,8 @@ static bool run(struct recorder *recorder, GError **error)
         now = monotonic_ns();
         bool thorough = now - checked > CHECK_SKIPS_EVERY_NS;
         bool empty = collect(recorder, thorough);
+        if (empty)
+            translator_caught_up(recorder->translator, now, thorough, false);
         checked = thorough ? now : checked;
         drained = empty ? now : drained;
         if (is_over(recorder, now, &reaped))
@@ -219,6 +226,7 @@ static bool run(struct recorder *recorder, GError **error)
         probes_wait(recorder->probes, recorder->signals, !empty ? 0 : reaped ? 1 : DRAIN_EVERY_MS);
         handle_signals(recorder);
     }
+    translator_caught_up(recorder->translator, drained, true, true);
     // Hooks come off one at a time, so what they record from here on is not the whole truth.
     uint64_t end = monotonic_ns();
     translator_stop_at(recorder->translator, end);
@@ -226,6 +234,7 @@ static bool run(struct recorder *recorder, GError **error)
     probes_detach(recorder->probes);
     while (!collect(recorder, true))
         continue;
+    translator_caught_up(recorder->translator, end, false, true);
     trace_set(writer_db(recorder->writer), "complete", DB_INT(true));
     if (!commit(recorder, end, error))
         return false;
@@ -248,6 +257,7 @@ bool record_trace(const struct recording_options *options, struct recording_resu
     struct recorder recorder = {.options = options, .host = host_new(options->tell), .signals = -1};
     if (options->spans)
         spans_choose(recorder.host, options->spans);
+    recorder.lock_counts = options->count_locks ? lock_counts_new(options->tell) : NULL;
     bool started = start(&recorder, error);
     // What was already running is examined, and probed, before the user is told to go ahead.
     if (started && !options->command)
@@ -260,6 +270,7 @@ bool record_trace(const struct recording_options *options, struct recording_resu
     spans_free(recorder.host);
     host_free(recorder.host);
     translator_free(recorder.translator);
+    lock_counts_free(recorder.lock_counts);
     writer_free(recorder.writer);
     probes_free(recorder.probes);
     broker_stop(recorder.broker);

@@ -17,6 +17,7 @@ struct recording_options {
     int64_t duration_ns; // 0 for no limit
     int64_t buffer_bytes;
     unsigned sample_hz;
+    bool count_locks;
     void (*tell)(const char *message); // progress and warnings
 };
 

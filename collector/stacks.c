@@ -20,6 +20,7 @@ struct point {
     enum cause futex_purpose;
     Dwarf_Frame *rules; // or NULL
     bool is_parking_lock;
+    enum lock_style lock_style;
     bool is_idling;
     bool is_go;     // and so named in full already
     int frame_size; // of Go code; -1 if its stack ends here
@@ -30,7 +31,7 @@ struct stacks {
     struct modules *modules;
     uint64_t *memo;
     int kernel_symbols;
-    GHashTable *purposes;      // stack -> enum cause
+    GHashTable *purposes;      // stack -> enum cause, and enum lock_style above it
     GHashTable *idle;          // set of stacks
     GHashTable *kernel_points; // address -> id
     GPtrArray *jit_spaces;
@@ -117,7 +118,8 @@ static const struct point *module_point(struct stacks *stacks, struct module *mo
     *point = (struct point){.id = writer_address(stacks->writer, module->id, address),
                             .futex_purpose = futex_purpose(name),
                             .rules = module_frame(module, address),
-                            .is_parking_lock = is_parking_lock(name)};
+                            .is_parking_lock = is_parking_lock(name),
+                            .lock_style = lock_style_of(name)};
     struct frame frame = {name, .library = is_library_frame(module->path, name, NULL)};
     writer_frames(stacks->writer, point->id, &frame, 1);
     id_map_put(module->points, address, point);
@@ -238,6 +240,7 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
 
     uint32_t stack = 0;
     enum cause purpose = CAUSE_FUTEX;
+    enum lock_style style = STYLE_UNKNOWN;
     bool parks_for_a_lock = false, is_idle = false;
     for (size_t i = depth; i--;) {
         stack = writer_stack(stacks->writer, stack, points[i]->id);
@@ -247,9 +250,10 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
         if (inner != CAUSE_FUTEX && !(parks_for_a_lock && inner == CAUSE_CONDITION))
             purpose = inner;
         parks_for_a_lock = i < PURPOSE_DEPTH && (parks_for_a_lock || points[i]->is_parking_lock);
+        style = i < PURPOSE_DEPTH ? MAX(style, points[i]->lock_style) : style;
     }
     if (purpose != CAUSE_FUTEX)
-        id_map_put_number(stacks->purposes, stack, purpose);
+        id_map_put_number(stacks->purposes, stack, id_pair(style, purpose));
     if (is_idle)
         id_map_put_number(stacks->idle, stack, true);
     steps[taught++] = (struct memo_step){hash, MEMO_LEAF | stack};
@@ -278,7 +282,21 @@ uint32_t stacks_add_kernel(struct stacks *stacks, uint32_t stack, const __u64 *a
 
 enum cause stacks_futex_purpose(struct stacks *stacks, uint32_t stack)
 {
-    return id_map_number(stacks->purposes, stack) ?: CAUSE_FUTEX;
+    return (uint32_t)id_map_number(stacks->purposes, stack) ?: CAUSE_FUTEX;
+}
+
+enum lock_style stacks_lock_style(struct stacks *stacks, uint32_t stack)
+{
+    return id_map_number(stacks->purposes, stack) >> 32;
+}
+
+uint32_t stacks_of_caller(struct stacks *stacks, struct address_space *space, uint64_t address)
+{
+    const struct mapping *code = address_space_code_at(space, address - 1);
+    if (!code)
+        return 0;
+    return writer_stack(stacks->writer, 0,
+                        module_point(stacks, code->module, address - 1 - code->bias)->id);
 }
 
 bool stacks_is_idle(struct stacks *stacks, uint32_t stack)

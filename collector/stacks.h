@@ -5,6 +5,7 @@
 #pragma once
 
 #include "collector/address_space.h"
+#include "collector/locks/styles.h"
 #include "collector/unwind.h"
 #include "store/writer.h"
 
@@ -26,5 +27,9 @@ uint32_t stacks_add_kernel(struct stacks *stacks, uint32_t user, const __u64 *ad
 enum cause stacks_futex_purpose(struct stacks *stacks, uint32_t stack);
 // Whether a thread that waits at this stack is a runtime's worker with nothing to do.
 bool stacks_is_idle(struct stacks *stacks, uint32_t stack);
+enum lock_style stacks_lock_style(struct stacks *stacks, uint32_t stack);
+
+// A stack of the one frame that a return address leads to, or 0.
+uint32_t stacks_of_caller(struct stacks *stacks, struct address_space *space, uint64_t address);
 
 void stacks_name_fully(struct stacks *stacks);

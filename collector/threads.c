@@ -89,6 +89,7 @@ static struct thread *new_thread(struct translator *translator, const struct thr
         process->threads++;
         if (thread->pid == thread->tid)
             make_main(thread);
+        locks_note_thread(translator, thread, record, false);
         translator->live_threads++;
         translator->launched_threads += process->launched;
     }
@@ -239,6 +240,7 @@ void on_exec_record(struct translator *translator, const struct exec_record *rec
     struct module *program =
         module_of(translator, record->executable, (struct mapped_file){.pid = (int)process->pid});
     address_space_exec(process->space, &translator->modules, program, record->auxv);
+    locks_note_thread(translator, thread, &record->who, true);
     host_process_began(translator->host, process->space, ORIGIN_EXEC, record->executable, head->ts);
     writer_exec(translator->writer, trace_time(translator, head->ts), thread->actor, thread->tid,
                 command);

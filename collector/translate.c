@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "collector/locks/counts.h"
+#include "collector/locks/kernel.h"
 #include "collector/threads.h"
 #include "store/trace.h"
 
@@ -28,6 +30,7 @@ struct translator *translator_new(struct writer *writer, struct broker *broker, 
     *translator = (struct translator){.writer = writer,
                                       .host = host,
                                       .files = files_new(writer),
+                                      .locks = locks_new(probes),
                                       .start_ns = start_ns,
                                       .end_ns = UINT64_MAX,
                                       .launching = !start_ns,
@@ -54,6 +57,7 @@ void translator_free(struct translator *translator)
     g_hash_table_unref(translator->copies);
     stacks_free(translator->stacks);
     files_free(translator->files);
+    locks_free(translator->locks);
     modules_clear(&translator->modules);
     g_free(translator);
 }
@@ -71,12 +75,28 @@ bool translator_command_is_gone(const struct translator *translator)
 void translator_stop_at(struct translator *translator, uint64_t ns)
 {
     translator->end_ns = ns;
+    kernel_locks_stop(translator, ns);
+}
+
+void translator_count_locks(struct translator *translator, struct lock_counts *counts)
+{
+    translator->locks->counts = counts;
+}
+
+void translator_caught_up(struct translator *translator, uint64_t ns, bool look, bool at_end)
+{
+    kernel_locks_drain(translator, ns);
+    if (look)
+        locks_look(translator, ns, at_end);
 }
 
 void translator_finish(struct translator *translator)
 {
     host_finish(translator->host);
+    if (translator->locks->counts)
+        lock_counts_store(translator->locks->counts, translator);
     stacks_name_fully(translator->stacks);
+    kernel_locks_finish(translator);
 }
 
 struct event event_at(const struct translator *translator, const struct record *record,
@@ -173,6 +193,7 @@ void translate_record(const struct record *head, void *data)
     const void *record = head;
     if (head->ts > translator->end_ns)
         return;
+    kernel_locks_drain(translator, head->ts - 1);
     switch ((enum record_type)head->type) {
     case RECORD_THREAD:
         on_thread_record(translator, record);
@@ -231,6 +252,9 @@ void translate_record(const struct record *head, void *data)
         break;
     case RECORD_RUNTIME:
         on_runtime_record(translator, record);
+        break;
+    case RECORD_FUTEX:
+        on_futex_record(translator, record);
         break;
     case RECORD_NUDGE:
         break;

@@ -14,6 +14,11 @@ struct translator *translator_new(struct writer *writer, struct broker *broker, 
                                   struct probes *probes, int kernel_symbols, uint64_t start_ns);
 void translator_free(struct translator *translator);
 
+struct lock_counts;
+void translator_count_locks(struct translator *translator, struct lock_counts *counts);
+// Every record up to `ns` has been translated. With `look`, also finds whom open waits are for.
+void translator_caught_up(struct translator *translator, uint64_t ns, bool look, bool at_end);
+
 record_handler translate_record;
 void translate_loss(struct translator *translator, const struct loss *loss);
 

@@ -19,7 +19,7 @@ static uint32_t call_id(struct translator *translator, int number)
     return translator->calls[number];
 }
 
-static void explain_futex(struct translator *translator, const struct thread *thread,
+static void explain_futex(struct translator *translator, struct thread *thread,
                           const struct wait_reason *reason, struct event *event)
 {
     struct address_space *space = thread->process->space;
@@ -27,14 +27,15 @@ static void explain_futex(struct translator *translator, const struct thread *th
     event->cause = command == FUTEX_LOCK_PI
                        ? CAUSE_LOCK
                        : stacks_futex_purpose(translator->stacks, event->stack);
-    event->resource = id_map_number(space->futexes, reason->object);
+    uint64_t address = locks_identify_futex(translator, thread, reason, event);
+    event->resource = id_map_number(space->futexes, address);
     struct gil *gil = &thread->process->gil;
     if (!event->resource) {
-        g_autofree char *name = address_space_variable_at(space, reason->object)
-                                    ?: g_strdup_printf("0x%" PRIx64, (uint64_t)reason->object);
+        g_autofree char *name =
+            address_space_variable_at(space, address) ?: g_strdup_printf("0x%" PRIx64, address);
         event->resource = gil_resource(gil, translator->writer, name)
                               ?: writer_resource(translator->writer, name);
-        id_map_put_number(space->futexes, reason->object, event->resource);
+        id_map_put_number(space->futexes, address, event->resource);
     }
     if (event->resource == gil->resource)
         event->cause = CAUSE_LOCK;
@@ -82,7 +83,7 @@ static void explain_fault(struct translator *translator, const struct thread *th
                                  : 0;
 }
 
-static void explain_call(struct translator *translator, const struct thread *thread,
+static void explain_call(struct translator *translator, struct thread *thread,
                          const struct wait_reason *reason, struct event *event)
 {
     static const enum cause causes[] = {
@@ -140,6 +141,7 @@ static void explain_wait(struct translator *translator, struct thread *thread,
     thread->woken_through = 0;
     thread->wait = (struct wait){event->cause, event->flags, file_type,
                                  !(reason->flags & WAIT_UNINTERRUPTIBLE), event->resource};
+    locks_note_wait(translator, thread, reason, event);
 }
 
 static uint32_t actor_of(const struct thread *thread)
@@ -229,6 +231,8 @@ void on_snapshot_record(struct translator *translator, const struct snapshot_rec
     event.cause = CAUSE_CPU;
     if (record->head.flags & SWITCH_BLOCKED) {
         event.stack = stack_of_sleeper(translator, thread, record->registers);
+        if (syscall_numbered(record->reason.call)->class == CALL_FUTEX)
+            locks_view_futex(translator, thread, record->reason.object);
         explain_wait(translator, thread, &record->reason, &event);
     }
     writer_event(translator->writer, &event);

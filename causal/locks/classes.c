@@ -91,6 +91,7 @@ struct kin {
     const struct lock_instance *instance;
     const char *site; // the first by name, which unlike the busiest is the same in every run
     size_t size;
+    bool was_awaited;
     struct lock_class *class;
 };
 
@@ -126,25 +127,51 @@ struct classing {
     GHashTable *by_name; // type and name -> struct lock_class
 };
 
-static void note_site(struct classing *classing, const struct lock_instance *instance,
-                      uint32_t stack)
+// The first lock like this one that is taken at `site`; itself, if there was none.
+static struct kin *first_taken_at(struct classing *classing, struct kin *kin, const char *site)
 {
-    struct kin *kin = id_map_get(classing->kin, instance->resource);
-    if (!kin ||
-        !g_hash_table_add(classing->seen, GSIZE_TO_POINTER(id_pair(instance->resource, stack))))
-        return;
-    const char *site = lock_site(classing->census, stack);
-    if (!site)
-        return;
-    root_of(kin)->site = first_by_name(root_of(kin)->site, site);
+    const struct lock_instance *instance = kin->instance;
     g_autofree char *key =
         g_strdup_printf("%s\n%.*s\n%s", instance->type,
                         (int)(instance_part(instance) - instance->name), instance->name, site);
     struct kin *first = g_hash_table_lookup(classing->by_site, key);
-    if (first)
-        unite(first, kin);
-    else
+    if (!first)
         g_hash_table_insert(classing->by_site, g_steal_pointer(&key), kin);
+    return first ?: kin;
+}
+
+static void note_wait(struct classing *classing, const struct lock_wait *wait)
+{
+    uint32_t resource = wait->instance->resource;
+    struct kin *kin = id_map_get(classing->kin, resource);
+    if (!kin || !g_hash_table_add(classing->seen, GSIZE_TO_POINTER(id_pair(resource, wait->stack))))
+        return;
+    const char *site = lock_site(classing->census, wait->stack);
+    if (!site)
+        return;
+    kin->was_awaited = true;
+    root_of(kin)->site = first_by_name(root_of(kin)->site, site);
+    unite(first_taken_at(classing, kin, site), kin);
+}
+
+// A lock that was only counted joins others first taken in the same place. That place is a single
+// frame, which may be a wrapper's, so it never joins two classes.
+static void note_counts(struct classing *classing, bool awaited)
+{
+    struct lock_census *census = classing->census;
+    for (size_t i = 0; i < census->instances->len; i++) {
+        const struct lock_instance *instance = census->instances->pdata[i];
+        struct kin *kin = id_map_get(classing->kin, instance->resource);
+        const char *site = lock_site(census, instance->counted_stack);
+        if (!kin || !site || kin->was_awaited != awaited ||
+            (awaited && !taker_of(census, instance->counted_stack)))
+            continue;
+        struct kin *first = first_taken_at(classing, kin, site);
+        if (!awaited) {
+            kin->site = root_of(first)->site ?: site;
+            unite(first, kin);
+        }
+    }
 }
 
 static char *class_name(const struct kin *kin, bool with_site)
@@ -205,16 +232,10 @@ void assign_lock_classes(struct lock_census *census)
             id_map_put(
                 kin, instances[i]->resource,
                 g_memdup2(&(struct kin){.instance = instances[i], .size = 1}, sizeof(struct kin)));
-    for (size_t i = 0; i < census->waits->len; i++) {
-        const struct lock_wait *wait = &g_array_index(census->waits, struct lock_wait, i);
-        note_site(&classing, wait->instance, wait->stack);
-    }
-    // A count has only one frame. If that is a wrapper's, it must not tie other classes together.
-    for (size_t i = 0; i < census->instances->len; i++) {
-        const struct kin *own = id_map_get(kin, instances[i]->resource);
-        if (own && ((!own->parent && !own->site) || taker_of(census, instances[i]->counted_stack)))
-            note_site(&classing, instances[i], instances[i]->counted_stack);
-    }
+    for (size_t i = 0; i < census->waits->len; i++)
+        note_wait(&classing, &g_array_index(census->waits, struct lock_wait, i));
+    note_counts(&classing, true);
+    note_counts(&classing, false);
     for (size_t i = 0; i < census->instances->len; i++)
         instances[i]->class = class_of(&classing, instances[i]);
 }
