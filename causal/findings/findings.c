@@ -15,6 +15,7 @@ static const struct kind {
     void (*find)(struct inquiry *);
     unsigned standings; // whose paths it looks at
 } kinds[] = {
+    {find_deadlock, STANDING_MAIN},
     {find_cpu_throttled, ON_ALL},
     {find_delayed_ack, ON_ALL},
     {find_thundering_herd, STANDING_MAIN},

@@ -69,6 +69,7 @@ void find_blocked_loop(struct inquiry *inquiry);
 void find_cpu_starved(struct inquiry *inquiry);
 void find_cpu_throttled(struct inquiry *inquiry);
 void find_delayed_ack(struct inquiry *inquiry);
+void find_deadlock(struct inquiry *inquiry);
 void find_gil(struct inquiry *inquiry);
 void find_lock_delays(struct inquiry *inquiry);
 void find_mailbox_backlog(struct inquiry *inquiry);

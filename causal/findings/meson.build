@@ -4,6 +4,7 @@ findings_sources = files(
   'cpu_starved.c',
   'cpu_throttled.c',
   'delayed_ack.c',
+  'deadlock.c',
   'findings.c',
   'gil.c',
   'holds.c',

@@ -87,6 +87,28 @@ GArray *deadlocks_between(struct analysis *analysis, int64_t from, int64_t to)
     return deadlocks;
 }
 
+uint32_t awaited_in_hang(struct db *db, const struct span *span, int64_t *until)
+{
+    if (!(span->flags & (SPAN_UNENDED | SPAN_INTERRUPTED)) || span->waker.serial ||
+        (span->cause != CAUSE_LOCK && span->cause != CAUSE_JOIN))
+        return 0;
+    // Threads that are killed together die in any order.
+    sqlite3_stmt *row = db_query(
+        db,
+        "SELECT h.owner_id, min(l.end_ns, ifnull(o.end_ns, l.end_ns)) FROM _hangs h"
+        " JOIN _lives l ON l.actor_id = h.owner_id LEFT JOIN _hangs o ON o.actor_id = h.owner_id"
+        " WHERE h.actor_id = ?1 AND h.start_ns <= ?2 AND h.end_ns > ?2"
+        " AND l.end_ns > h.end_ns - (h.end_ns - h.start_ns) / 2"
+        " AND NOT EXISTS (SELECT 1 FROM _cycles WHERE actor_id = ?1 AND start_ns = h.start_ns)",
+        DB_INT(span->actor), DB_INT(span->start));
+    if (!db_next(db, row))
+        return 0;
+    uint32_t owner = sqlite3_column_int64(row, 0);
+    *until = time_at(row, 1);
+    sqlite3_reset(row);
+    return owner;
+}
+
 static void append_callers(GString *text, struct catalog *names, uint32_t stack)
 {
     g_autoptr(GPtrArray) frames = catalog_frames(names, stack);

@@ -23,6 +23,10 @@ GArray *deadlocks_between(struct analysis *analysis, int64_t from, int64_t to);
 // The cycle in sentences, with each member's stack.
 char *deadlock_text(struct catalog *names, const struct deadlock *deadlock);
 
+// Whom a span's wait was for, if it never ended; 0 if that is unknown, gone, or in a cycle with it.
+// `until` is the last moment at which both were still there.
+uint32_t awaited_in_hang(struct db *db, const struct span *span, int64_t *until);
+
 cJSON *deadlocks_json(struct analysis *analysis, int64_t from, int64_t to);
 // Those for locks come first. Empty for a command that ended with no lock still awaited.
 cJSON *hangs_json(struct analysis *analysis, int64_t from, int64_t to);
