@@ -152,7 +152,9 @@ static const char *waiter_name(struct catalog *names, const struct fold *fold,
                                const struct box *box)
 {
     const struct via *via = path_via(fold->path, box->via);
-    return via ? catalog_actor(names, via->actor)->name : NULL;
+    if (!via)
+        return NULL;
+    return via->actor ? catalog_actor(names, via->actor)->name : "a request";
 }
 
 static void add_box(cJSON *object, struct catalog *names, const struct fold *fold, size_t id)
@@ -183,6 +185,9 @@ static void add_box(cJSON *object, struct catalog *names, const struct fold *fol
         json_int(object, key, box->tally.time_in[state]);
     }
     json_maybe_int(object, "slack_ns", box->slack >= 0, box->slack);
+    const struct branch *first = box->critical ? NULL : box->branches->pdata[0];
+    cJSON_AddBoolToObject(object, "slack_is_least",
+                          first && (box->count > 1 || first->slack_is_least));
     json_add_vias(object, names, fold->path, box->via);
     add_contents(object, names, box);
     cJSON_AddItemToObject(object, "longest", member_json(names, box->members[0]));

@@ -67,9 +67,26 @@ test("a box says so if its main activity is only part of its time", () => {
   ]);
 });
 
+test("a box names its lock, and code without symbols by its nearest named caller", () => {
+  const stack = [
+    { function: "app+0x1f" },
+    { function: "libc_call", library: true },
+    { function: "main" },
+  ];
+  const wait = { state: "waiting", cause: "lock", resource: "ledger", site: "app+0x1f", stack };
+  const activities = [{ ...wait, dur_ns: 1, count: 1, ended: false }];
+  assert.deepEqual(format.mainActivities({ activities, dur_ns: 1 }, 1), [
+    "lock wait on ledger (never ended) · under main",
+  ]);
+});
+
 test("a server works for its client, and a lock's holder delays the waiter", () => {
   assert.equal(format.boxWaiter({ waiter: "a", via: [] }), "for a");
   assert.equal(format.boxWaiter({ waiter: "a", via: [{ actor: { name: "a" } }] }), "delays a");
+  assert.equal(
+    format.boxWaiter({ waiter: "a request", via: [{ actor: null }] }),
+    "delays a request",
+  );
 });
 
 test("an address survives the query string, and loses what is malformed", () => {

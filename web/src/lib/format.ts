@@ -68,8 +68,15 @@ export function mainActivities(box: Box, most: number): string[] {
         : (namedSite(activity) ?? activity.resource);
     const share =
       activity.dur_ns < 0.9 * box.dur_ns ? `${percent(activity.dur_ns, box.dur_ns)} ` : "";
-    const times = activity.state === "waiting" && activity.count > 1 ? ` ×${activity.count}` : "";
-    return share + activityTitle(activity) + times + (place ? ` · ${place}` : "");
+    const { state, count, cause, resource, ended } = activity;
+    const words = [
+      share + activityTitle(activity),
+      cause === "lock" && resource !== place && resource && `on ${resource}`,
+      state === "waiting" && count > 1 && count !== box.count && `×${count}`,
+      ended === false && count === 1 && "(never ended)",
+      place && `· ${place}`,
+    ];
+    return words.filter(Boolean).join(" ");
   });
 }
 
@@ -114,7 +121,8 @@ function namedSite({ site, stack }: Place): string | null {
 /** Whom a box works for, or whom it keeps from a lock or a queue. */
 export function boxWaiter({ waiter, via }: Box): string {
   if (waiter === null) return "";
-  return `${via.at(-1)?.actor?.name === waiter ? "delays" : "for"} ${waiter}`;
+  const delayed = via.at(-1)?.actor;
+  return `${delayed === null || delayed?.name === waiter ? "delays" : "for"} ${waiter}`;
 }
 
 /** A box on the path sums what it counts. Beside the path, they may overlap: it gives their range. */
@@ -125,7 +133,7 @@ export function boxTime(box: Box): string {
 
 export function boxSlack(box: Box): string {
   if (box.slack_ns === null) return "beside the path";
-  return `slack ${box.count > 1 ? "≥ " : ""}${duration(box.slack_ns)}`;
+  return `slack ${box.count > 1 || box.slack_is_least ? "≥ " : ""}${duration(box.slack_ns)}`;
 }
 
 export function edgeLabel(edge: Edge): string {

@@ -37,7 +37,7 @@ export function BoxView({ box, drawing, wholeNs, place, onKeyboardFocus }: Props
   const run = drawing.runs.get(box.id);
   const aside = distinction(box, drawing.boxes);
   const isRoomy = drawing.boxes.length <= FEW_BOXES;
-  const speaks = box.critical && (isRoomy || emphasis !== "short");
+  const speaks = isRoomy ? box.critical || box.count === 1 : box.critical && emphasis !== "short";
   const flag = (isSet: boolean) => (isSet ? "true" : undefined);
   return (
     <button

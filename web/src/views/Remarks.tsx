@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import type { Batch, Finding, Gap, Report } from "../lib/documents";
 import { concerns, evidenceOf, worstCaseOf } from "../lib/findings";
 import { counted, duration, interval } from "../lib/format";
@@ -11,6 +11,7 @@ import { Link } from "./Link";
 import { Sentence } from "./Sentence";
 
 const GAPS_IN_SIGHT = 3;
+const FINDINGS_IN_SIGHT = 3;
 const WARNINGS = ["lost-events", "incomplete"];
 
 /** At first the text is cut to a line or two. Opening it shows the rest, and the children. */
@@ -139,6 +140,9 @@ function BatchView({ batch, subject }: { batch: Batch; subject: Report["subject"
 
 /** What casts doubt on the answer comes first, then the findings, then the rest. */
 export function Remarks({ report, gaps }: { report: Report; gaps: Gap[] }) {
+  const [showsAll, setShowsAll] = useState(report.findings.length <= FINDINGS_IN_SIGHT + 1);
+  const findings = showsAll ? report.findings : report.findings.slice(0, FINDINGS_IN_SIGHT);
+  const hidden = report.findings.length - findings.length;
   const warnings = report.notes.filter(({ kind }) => WARNINGS.includes(kind));
   return (
     <ul class="remarks" aria-label="Findings and notes">
@@ -148,9 +152,16 @@ export function Remarks({ report, gaps }: { report: Report; gaps: Gap[] }) {
         </li>
       ))}
       {gaps.length > 0 && <Gaps gaps={gaps} />}
-      {report.findings.map((finding) => (
+      {findings.map((finding) => (
         <FindingView key={finding.text} finding={finding} summary={report.summary} />
       ))}
+      {hidden > 0 && (
+        <li>
+          <button class="more" onClick={() => setShowsAll(true)}>
+            Show {hidden} more findings
+          </button>
+        </li>
+      )}
       {report.batches.map((batch, i) => (
         <BatchView key={i} batch={batch} subject={report.subject} />
       ))}

@@ -23,7 +23,7 @@ export function ActivityFacts({ activity }: { activity: Step }) {
           In the system call <code>{activity.syscall}</code>
         </p>
       )}
-      {!!behind?.length && <p>Behind {behind.map(({ name }) => name).join(", ")}</p>}
+      {!!behind?.length && <p>Behind {[...new Set(behind.map(({ name }) => name))].join(", ")}</p>}
       {activity.ended === false && <p>It was still waiting when the capture ended.</p>}
       {activity.beyond_capture && <p>The chain leaves the capture at {activity.beyond_capture}.</p>}
       {actor && stack.length > 0 && <h4>{stackTitle(activity, actor)}</h4>}
@@ -94,7 +94,8 @@ export function OuterWaits({ title, waits }: { title: string; waits: Place[] }) 
       {waits.map((wait, i) => (
         <details key={i} open={i === waits.length - 1}>
           <summary>
-            <b>{wait.actor?.name}</b> {wait.cause} wait <span class="muted">{wait.site}</span>
+            <b>{wait.actor?.name ?? "A request"}</b> {wait.cause} wait{" "}
+            <span class="muted">{wait.site}</span>
           </summary>
           {wait.resource && (
             <p>
