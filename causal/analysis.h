@@ -27,6 +27,8 @@ struct subject_choice {
 
 bool subject_choose(struct analysis *analysis, struct subject_choice choice,
                     struct subject *subject, GError **error);
+// Saves later readers a search through every actor.
+void subject_store_whole(struct analysis *analysis);
 bool subject_is_default(struct analysis *analysis, struct subject subject);
 // A phrase such as "make -j4" or "thread worker (tid 12) from 1.00 s to 2.00 s".
 char *subject_label(struct analysis *analysis, struct subject subject);

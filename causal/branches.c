@@ -1,6 +1,7 @@
 #include "causal/branches.h"
 
 #include "causal/tally.h"
+#include "store/eras.h"
 #include "store/id_map.h"
 
 enum { MAX_WALKED_BRANCHES = 10000, MAX_BRANCH_MOVES = 400 };
@@ -130,11 +131,10 @@ static void add_children(struct search *search, GHashTable *parents, GArray *bra
 {
     const struct path *path = search->path;
     struct db *db = search->analysis->db;
-    sqlite3_stmt *row =
-        db_query(db,
-                 "SELECT id, parent_id, start_ns, end_ns FROM _actors"
-                 " JOIN _lives ON actor_id = id WHERE start_ns > ? AND start_ns < ?",
-                 DB_INT(path->subject.from), DB_INT(path->subject.to));
+    sqlite3_stmt *row = db_query(db,
+                                 "SELECT id, parent_id, start_ns, end_ns FROM " LIVES_BETWEEN
+                                 " CROSS JOIN _actors ON actor_id = id WHERE start_ns > ?1",
+                                 DB_INT(path->subject.from), DB_INT(path->subject.to));
     while (db_next(db, row)) {
         uint32_t child = sqlite3_column_int64(row, 0), parent = sqlite3_column_int64(row, 1);
         int64_t born = sqlite3_column_int64(row, 2), ended = sqlite3_column_int64(row, 3);

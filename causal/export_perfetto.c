@@ -4,6 +4,7 @@
 
 #include "causal/documents.h"
 #include "causal/exports.h"
+#include "store/eras.h"
 #include "store/id_map.h"
 #include "store/trace.h"
 
@@ -82,9 +83,8 @@ static void name_tracks(struct export *export)
 {
     struct db *db = export->analysis->db;
     g_autoptr(GHashTable) tids = id_map_new(NULL), pids = id_map_new(NULL);
-    for (sqlite3_stmt *row = db_query(
-             db, "SELECT actor_id FROM _lives WHERE start_ns < ? AND end_ns > ? ORDER BY actor_id",
-             DB_INT(export->to), DB_INT(export->from));
+    for (sqlite3_stmt *row = db_query(db, "SELECT actor_id FROM " LIVES_BETWEEN,
+                                      DB_INT(export->from), DB_INT(export->to));
          db_next(db, row);) {
         const struct actor *actor =
             catalog_actor(export->analysis->names, sqlite3_column_int64(row, 0));

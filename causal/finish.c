@@ -10,6 +10,7 @@
 #include "causal/reconstruct.h"
 #include "causal/timeline.h"
 #include "causal/waypoints.h"
+#include "store/eras.h"
 #include "store/trace.h"
 
 static void store_sites(struct analysis *analysis)
@@ -51,6 +52,7 @@ static void store_summary(struct db *db, const char *name, char *document)
 
 static bool store_default_subject(struct analysis *analysis, GError **error)
 {
+    subject_store_whole(analysis);
     struct subject subject;
     if (!subject_choose(analysis, (struct subject_choice){0}, &subject, error))
         return false;
@@ -78,6 +80,7 @@ static bool build(const char *raw_path, const char *path, GError **error)
     if (!reconstruct(raw, trace, error))
         return false;
     trace_set(trace, "lost_events", DB_INT(db_int(trace, 0, "SELECT sum(lost_events) FROM gaps")));
+    eras_store(trace);
     store_sites(analysis);
     if (!store_default_subject(analysis, error))
         return false;

@@ -28,6 +28,7 @@ causal = declare_dependency(
       'request_profile.c',
       'requests.c',
       'requests_json.c',
+      'roster.c',
       'segments.c',
       'sentences.c',
       'serving.c',

@@ -1,7 +1,7 @@
 // Turns what the user asked about into a place for the walk to start.
 #include <string.h>
 
-#include "causal/analysis.h"
+#include "causal/documents.h"
 #include "causal/requests.h"
 #include "causal/sentences.h"
 #include "causal/units.h"
@@ -21,27 +21,42 @@ static uint32_t launched_actor(struct analysis *analysis)
     return trace_int(analysis->db, "launched_actor_id", 0);
 }
 
-// What an interval is cut from.
-static struct subject whole_subject(struct analysis *analysis)
+static uint32_t find_whole_actor(struct analysis *analysis)
 {
     uint32_t launched = launched_actor(analysis);
     if (!launched) {
         // A thread stuck on a lock says most; then whoever spent least of the capture idle.
-        return life_of_actor(
-            analysis, db_int(analysis->db, 0,
-                             "SELECT actor_id FROM _lives JOIN _actors ON id = actor_id ORDER BY"
-                             " (running_ns + ready_ns + held_up_ns) * 100 / ? DESC, pid = tid DESC,"
-                             " running_ns DESC, id",
-                             DB_INT(MAX(trace_int(analysis->db, "duration_ns", 1), 1))));
+        return db_int(analysis->db, 0,
+                      "SELECT actor_id FROM _lives JOIN _actors ON id = actor_id ORDER BY"
+                      " (running_ns + ready_ns + held_up_ns) * 100 / ? DESC, pid = tid DESC,"
+                      " running_ns DESC, id",
+                      DB_INT(MAX(trace_int(analysis->db, "duration_ns", 1), 1)));
     }
     // A run ends at the thread that ended it, which need not be the last to die.
-    uint32_t last = db_int(analysis->db, launched,
-                           "SELECT id FROM _actors JOIN _lives ON id = actor_id WHERE pid = ?"
-                           " AND kind = 'thread' ORDER BY id = ? DESC, end_ns DESC, id",
-                           DB_ID(catalog_actor(analysis->names, launched)->pid),
-                           DB_INT(trace_int(analysis->db, "ending_actor_id", 0)));
-    struct subject subject = life_of_actor(analysis, last);
-    subject.start = subject.from = MIN(life_of_actor(analysis, launched).start, subject.end);
+    return db_int(analysis->db, launched,
+                  "SELECT id FROM _actors JOIN _lives ON id = actor_id WHERE pid = ?"
+                  " AND kind = 'thread' ORDER BY id = ? DESC, end_ns DESC, id",
+                  DB_ID(catalog_actor(analysis->names, launched)->pid),
+                  DB_INT(trace_int(analysis->db, "ending_actor_id", 0)));
+}
+
+void subject_store_whole(struct analysis *analysis)
+{
+    db_run(analysis->db, "INSERT INTO _summaries VALUES ('whole_actor', ?, ?)",
+           DB_INT(ANALYSIS_VERSION), DB_INT(find_whole_actor(analysis)));
+}
+
+// What an interval is cut from.
+static struct subject whole_subject(struct analysis *analysis)
+{
+    uint32_t stored =
+        db_int(analysis->db, 0,
+               "SELECT document FROM _summaries WHERE name = 'whole_actor' AND analysis = ?",
+               DB_INT(ANALYSIS_VERSION));
+    struct subject subject = life_of_actor(analysis, stored ?: find_whole_actor(analysis));
+    uint32_t launched = launched_actor(analysis);
+    if (launched)
+        subject.start = subject.from = MIN(life_of_actor(analysis, launched).start, subject.end);
     return subject;
 }
 
@@ -85,12 +100,15 @@ static bool find_actor(struct analysis *analysis, const char *text, uint32_t *id
     g_autofree char *name = g_strstrip(g_strdup(text));
     guint64 number = 0;
     g_ascii_string_to_unsigned(name, 10, 1, UINT32_MAX, &number, NULL);
+    *id = db_int(db, 0, "SELECT actor_id FROM _lives WHERE actor_id = ?", DB_INT(number));
+    if (*id)
+        return true;
     // The kernel keeps only 15 bytes of a thread's name.
     *id = db_int(db, 0,
-                 "SELECT id FROM _actors JOIN _lives ON id = actor_id WHERE id = ?1 OR name = ?2"
-                 " OR name = ?3 OR (kind = 'thread' AND name = substr(?2, 1, 15))"
-                 " ORDER BY id = ?1 DESC, end_ns - start_ns DESC, id",
-                 DB_INT(number), DB_TEXT(name), DB_TEXT(text));
+                 "SELECT id FROM _actors JOIN _lives ON id = actor_id WHERE name = ?1"
+                 " OR name = ?2 OR (kind = 'thread' AND name = substr(?1, 1, 15))"
+                 " ORDER BY end_ns - start_ns DESC, id",
+                 DB_TEXT(name), DB_TEXT(text));
     if (*id)
         return true;
     g_autofree char *some =
@@ -124,7 +142,8 @@ bool subject_choose(struct analysis *analysis, struct subject_choice choice,
                     DURATION(subject->start), DURATION(subject->end));
     subject->from = MAX(from, subject->start);
     subject->to = MIN(to, subject->end);
-    if (actor) {
+    // Unless there is a longer path to cut it from, the walk need not start after the interval.
+    if (actor || (!subject->request && default_subject(analysis).request)) {
         subject->start = subject->from;
         subject->end = subject->to;
     }

@@ -19,6 +19,7 @@ enum {
 struct sheet {
     struct analysis *analysis;
     const struct timeline *timeline;
+    const struct roster *roster;
     struct grid grid;
     GPtrArray *listed;      // struct lane: those that this range has
     uint32_t *place;        // by actor: 1 + its index in `listed`, or 0
@@ -32,20 +33,32 @@ static bool is_alive(const struct lane *lane, const struct grid *grid)
     return lane->start < grid->end && lane->end > grid->start;
 }
 
+static bool is_on_path(const struct sheet *sheet, const struct lane *lane)
+{
+    return !lane->is_process && sheet->timeline->on_path[lane->actor];
+}
+
+static void list_lane(struct sheet *sheet, const struct lane *lane)
+{
+    if (sheet->roster->lanes->len > STEADY_LANES && !is_alive(lane, &sheet->grid))
+        return;
+    g_ptr_array_add(sheet->listed, (void *)lane);
+    if (!lane->is_process)
+        sheet->place[lane->actor] = sheet->listed->len;
+}
+
 static void list_lanes(struct sheet *sheet, struct timeline_window window)
 {
-    const GArray *lanes = sheet->timeline->lanes;
-    for (size_t i = 0; i < lanes->len; i++) {
-        struct lane *lane = &g_array_index(lanes, struct lane, i);
-        if (lanes->len > STEADY_LANES && !is_alive(lane, &sheet->grid))
-            continue;
-        g_ptr_array_add(sheet->listed, lane);
-        if (!lane->is_process)
-            sheet->place[lane->actor] = sheet->listed->len;
+    for (size_t i = 0; i < sheet->timeline->path_lanes->len; i++)
+        list_lane(sheet, sheet->timeline->path_lanes->pdata[i]);
+    for (size_t i = 0; i < sheet->roster->lanes->len; i++) {
+        const struct lane *lane = &g_array_index(sheet->roster->lanes, struct lane, i);
+        if (!is_on_path(sheet, lane))
+            list_lane(sheet, lane);
     }
     size_t count = MIN(window.lanes, sheet->listed->len), first = window.first_lane;
     size_t shown =
-        window.shown_actor < sheet->timeline->actor_end ? sheet->place[window.shown_actor] : 0;
+        window.shown_actor < sheet->roster->actor_end ? sheet->place[window.shown_actor] : 0;
     if (shown && (shown <= first || shown > first + count))
         first = shown - 1 - MIN(shown - 1, count / 2);
     sheet->first = MIN(first, sheet->listed->len - count);
@@ -130,7 +143,7 @@ static void add_process(cJSON *object, const struct sheet *sheet, const struct l
     g_autoptr(GArray) alive = g_array_new(false, false, sizeof(uint32_t));
     for (size_t i = 0; i < process->thread_count; i++) {
         const struct lane *thread =
-            &g_array_index(sheet->timeline->threads, struct lane, process->first_thread + i);
+            &g_array_index(sheet->roster->threads, struct lane, process->first_thread + i);
         if (is_alive(thread, grid))
             g_array_append_vals(alive, &thread->actor, 1);
     }
@@ -157,7 +170,7 @@ static void add_lane(cJSON *lanes, const struct sheet *sheet, const struct lane 
     cJSON_AddItemToObject(object, "actor", json_actor(sheet->analysis->names, lane->actor));
     const char *command = catalog_actor(sheet->analysis->names, lane->actor)->command;
     json_take_text(object, "gist", command ? command_gist(command) : NULL);
-    cJSON_AddBoolToObject(object, "critical", lane->on_path);
+    cJSON_AddBoolToObject(object, "critical", is_on_path(sheet, lane));
     json_int(object, "start_ns", lane->start);
     json_int(object, "end_ns", lane->end);
     if (lane->is_process) {
@@ -170,7 +183,7 @@ static void add_lane(cJSON *lanes, const struct sheet *sheet, const struct lane 
 
 static void add_place(cJSON *object, const char *key, const struct sheet *sheet, uint32_t actor)
 {
-    int64_t place = actor < sheet->timeline->actor_end ? sheet->place[actor] : 0;
+    int64_t place = actor < sheet->roster->actor_end ? sheet->place[actor] : 0;
     json_maybe_int(object, key, place, place - 1);
 }
 
@@ -266,10 +279,11 @@ char *timeline_document(struct analysis *analysis, const struct timeline *timeli
                         struct timeline_window window)
 {
     g_autoptr(GPtrArray) listed = g_ptr_array_new();
-    g_autofree uint32_t *place = g_new0(uint32_t, timeline->actor_end);
-    g_autofree struct cell **by_actor = g_new0(struct cell *, timeline->actor_end);
+    g_autofree uint32_t *place = g_new0(uint32_t, timeline->roster->actor_end);
+    g_autofree struct cell **by_actor = g_new0(struct cell *, timeline->roster->actor_end);
     struct sheet sheet = {.analysis = analysis,
                           .timeline = timeline,
+                          .roster = timeline->roster,
                           .grid = grid_of(window),
                           .listed = listed,
                           .place = place,

@@ -8,12 +8,15 @@
 
 enum { TIMELINE_MAX_CELLS = 4096, TIMELINE_MAX_LANES = 128 };
 
-// What a subject's timeline has in common at every zoom: its path, and the order of its lanes.
-// It is a box of g_atomic_rc_box_new() that refers to no connection and never changes, so threads
-// may share it.
-struct timeline;
+// These two are slow to make, and the same at every zoom. Each is a box of g_atomic_rc_box_new()
+// that refers to no connection and never changes, so threads may share it.
+struct roster;   // a trace's lanes
+struct timeline; // a subject's path among them
 
-struct timeline *timeline_new(struct analysis *analysis, struct subject subject);
+struct roster *roster_new(struct analysis *analysis);
+void roster_unref(struct roster *roster);
+struct timeline *timeline_new(struct analysis *analysis, struct roster *roster,
+                              struct subject subject);
 void timeline_unref(struct timeline *timeline);
 
 struct timeline_window {
@@ -31,5 +34,7 @@ char *timeline_document(struct analysis *analysis, const struct timeline *timeli
 // Saves timeline_new() the walk for the default subject, and for any part of it.
 void timeline_store_path(struct db *db, const struct path *path);
 
+typedef struct roster roster_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(roster_t, roster_unref)
 typedef struct timeline timeline_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(timeline_t, timeline_unref)

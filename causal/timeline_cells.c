@@ -101,6 +101,7 @@ GArray *paint_path(const struct timeline *timeline, const struct grid *grid, str
                    struct cell *const *by_actor)
 {
     struct brush brush = brush_over(grid, timeline->subject.from, timeline->subject.to);
+    uint32_t actor_end = timeline->roster->actor_end;
     GArray *stays = g_array_new(false, false, sizeof(struct stay));
     for (size_t i = block_holding(timeline->path, brush.now);
          i < timeline->path->len && brush.now < brush.end; i++) {
@@ -109,7 +110,7 @@ GArray *paint_path(const struct timeline *timeline, const struct grid *grid, str
         while (phases_next(&phases, brush.end)) {
             int64_t start = brush.now;
             paint_until(&brush, phases.end, phases.state, cells,
-                        phases.actor < timeline->actor_end ? by_actor[phases.actor] : NULL);
+                        phases.actor < actor_end ? by_actor[phases.actor] : NULL);
             if (stays && brush.now > start)
                 stays = add_stay(stays, (struct stay){start, brush.now, phases.actor});
         }

@@ -1,12 +1,9 @@
-// Packs a subject's path, and puts the lanes in order: the path's actors, then each process.
+// Packs a subject's path, and chooses the lanes that come first for being on it.
 #include "causal/timeline_parts.h"
 #include "causal/waypoints.h"
-#include "store/id_map.h"
 
 // A shorter path is walked again in a few milliseconds.
 enum { STEPS_WORTH_STORING = 2000 };
-// Ids are dense, so only a damaged trace comes near this.
-enum { MAX_ACTOR = 1 << 24 };
 // On a path of more than a few actors, those with less than this part of it come after the others.
 enum { FEW_ACTORS = 6, MAJOR_PART = 100 };
 
@@ -69,35 +66,6 @@ static GArray *walked_path(struct analysis *analysis, struct subject subject)
     return pack_path(path);
 }
 
-// Every actor, by process in order of appearance; a process's threads come before its tasks.
-static GPtrArray *read_processes(struct db *db, uint32_t *actor_end)
-{
-    GPtrArray *processes = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
-    g_autoptr(GHashTable) by_pid = id_map_new(NULL);
-    for (sqlite3_stmt *row =
-             db_query(db,
-                      "SELECT actor_id, pid, kind = 'task', start_ns, end_ns FROM _lives"
-                      " JOIN _actors ON id = actor_id WHERE actor_id BETWEEN 1 AND ?"
-                      " ORDER BY actor_id",
-                      DB_INT(MAX_ACTOR));
-         db_next(db, row);) {
-        struct lane lane = {.actor = sqlite3_column_int64(row, 0),
-                            .pid = sqlite3_column_int64(row, 1),
-                            .is_task = sqlite3_column_int(row, 2),
-                            .start = sqlite3_column_int64(row, 3),
-                            .end = sqlite3_column_int64(row, 4)};
-        GArray *members = id_map_get(by_pid, lane.pid);
-        if (!members) {
-            members = g_array_new(false, false, sizeof(struct lane));
-            id_map_put(by_pid, lane.pid, members);
-            g_ptr_array_add(processes, members);
-        }
-        g_array_append_val(members, lane);
-        *actor_end = MAX(*actor_end, lane.actor + 1);
-    }
-    return processes;
-}
-
 // Fills in each actor's time on the path, and returns the path's actors in order of appearance.
 static GArray *measure_path(const struct timeline *timeline, int64_t *path_ns)
 {
@@ -107,7 +75,7 @@ static GArray *measure_path(const struct timeline *timeline, int64_t *path_ns)
         for (struct phases phases = path_phases(timeline, i); phases_next(&phases, to);) {
             int64_t end = MIN(phases.end, to);
             uint32_t actor = phases.actor;
-            if (end > now && actor < timeline->actor_end) {
+            if (end > now && actor < timeline->roster->actor_end) {
                 if (!path_ns[actor])
                     g_array_append_val(actors, actor);
                 path_ns[actor] += end - now;
@@ -118,68 +86,34 @@ static GArray *measure_path(const struct timeline *timeline, int64_t *path_ns)
     return actors;
 }
 
-static void add_path_lanes(struct timeline *timeline, const GPtrArray *processes)
+static void choose_path_lanes(struct timeline *timeline)
 {
-    g_autofree int64_t *path_ns = g_new0(int64_t, timeline->actor_end);
-    g_autofree struct lane **lanes = g_new0(struct lane *, timeline->actor_end);
+    g_autofree int64_t *path_ns = g_new0(int64_t, timeline->roster->actor_end);
     g_autoptr(GArray) actors = measure_path(timeline, path_ns);
-    for (size_t i = 0; i < processes->len; i++) {
-        GArray *members = processes->pdata[i];
-        for (size_t j = 0; j < members->len; j++) {
-            struct lane *lane = &g_array_index(members, struct lane, j);
-            lanes[lane->actor] = lane;
-        }
-    }
     int64_t whole_ns = timeline->subject.to - timeline->subject.from;
     int64_t major_ns = actors->len > FEW_ACTORS ? whole_ns / MAJOR_PART : 0;
     for (int wants_major = true; wants_major >= 0; wants_major--) {
         for (size_t i = 0; i < actors->len; i++) {
             uint32_t actor = g_array_index(actors, uint32_t, i);
-            if (!lanes[actor] || (path_ns[actor] >= major_ns) != wants_major)
+            const struct lane *lane = timeline->roster->by_actor[actor];
+            if (!lane || (path_ns[actor] >= major_ns) != wants_major)
                 continue;
-            lanes[actor]->on_path = true;
-            g_array_append_vals(timeline->lanes, lanes[actor], 1);
+            timeline->on_path[actor] = true;
+            g_ptr_array_add(timeline->path_lanes, (void *)lane);
         }
     }
 }
 
-static void add_process_lanes(struct timeline *timeline, const GArray *members)
-{
-    struct lane process = g_array_index(members, struct lane, 0);
-    process.is_process = true;
-    process.on_path = process.is_task = false;
-    process.first_thread = timeline->threads->len;
-    for (size_t i = 0; i < members->len; i++) {
-        const struct lane *member = &g_array_index(members, struct lane, i);
-        process.start = MIN(process.start, member->start);
-        process.end = MAX(process.end, member->end);
-        if (!member->is_task)
-            g_array_append_vals(timeline->threads, member, 1);
-    }
-    process.thread_count = timeline->threads->len - process.first_thread;
-    if (members->len > 1)
-        g_array_append_val(timeline->lanes, process);
-    for (int wants_tasks = false; wants_tasks <= true; wants_tasks++) {
-        for (size_t i = 0; i < members->len; i++) {
-            const struct lane *member = &g_array_index(members, struct lane, i);
-            if (!member->on_path && member->is_task == wants_tasks)
-                g_array_append_vals(timeline->lanes, member, 1);
-        }
-    }
-}
-
-struct timeline *timeline_new(struct analysis *analysis, struct subject subject)
+struct timeline *timeline_new(struct analysis *analysis, struct roster *roster,
+                              struct subject subject)
 {
     struct timeline *timeline = g_atomic_rc_box_new0(struct timeline);
     timeline->subject = subject;
+    timeline->roster = g_atomic_rc_box_acquire(roster);
     timeline->path = stored_path(analysis, subject) ?: walked_path(analysis, subject);
-    timeline->lanes = g_array_new(false, false, sizeof(struct lane));
-    timeline->threads = g_array_new(false, false, sizeof(struct lane));
-    timeline->actor_end = 1;
-    g_autoptr(GPtrArray) processes = read_processes(analysis->db, &timeline->actor_end);
-    add_path_lanes(timeline, processes);
-    for (size_t i = 0; i < processes->len; i++)
-        add_process_lanes(timeline, processes->pdata[i]);
+    timeline->path_lanes = g_ptr_array_new();
+    timeline->on_path = g_new0(bool, roster->actor_end);
+    choose_path_lanes(timeline);
     return timeline;
 }
 
@@ -187,8 +121,9 @@ static void clear_timeline(void *data)
 {
     struct timeline *timeline = data;
     g_array_unref(timeline->path);
-    g_array_unref(timeline->lanes);
-    g_array_unref(timeline->threads);
+    g_ptr_array_unref(timeline->path_lanes);
+    g_free(timeline->on_path);
+    roster_unref(timeline->roster);
 }
 
 void timeline_unref(struct timeline *timeline)

@@ -9,7 +9,7 @@ struct lane {
     uint32_t actor; // of a process: its first, which names it
     uint32_t pid;
     uint32_t first_thread, thread_count; // of a process, in `threads`
-    bool is_process, is_task, on_path;
+    bool is_process, is_task;
 };
 
 struct path_block {
@@ -17,12 +17,19 @@ struct path_block {
     GBytes *phases;
 };
 
+struct roster {
+    GArray *lanes;                // struct lane, in the order shown
+    GArray *threads;              // struct lane, by process
+    const struct lane **by_actor; // in `lanes`, or NULL
+    uint32_t actor_end;           // beyond the id of every actor that has a lane
+};
+
 struct timeline {
     struct subject subject;
-    GArray *path;       // struct path_block, in order; it may overhang the subject
-    GArray *lanes;      // struct lane, in the order shown
-    GArray *threads;    // struct lane, by process
-    uint32_t actor_end; // beyond the id of every actor that has a lane
+    struct roster *roster;
+    GArray *path;          // struct path_block, in order; it may overhang the subject
+    GPtrArray *path_lanes; // the roster's lanes that are shown before the others
+    bool *on_path;         // by actor: whether it is one of those
 };
 
 static inline struct phases path_phases(const struct timeline *timeline, size_t index)

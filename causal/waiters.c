@@ -1,6 +1,7 @@
 #include "causal/waiters.h"
 
 #include "causal/tally.h"
+#include "store/eras.h"
 
 struct search {
     struct analysis *analysis;
@@ -90,9 +91,8 @@ GArray *waiters_find(struct analysis *analysis, struct stretch awaited, int64_t 
     struct search search = {analysis, awaited, deadline};
     GArray *waiters = g_array_new(false, false, sizeof(struct waiter));
     sqlite3_stmt *row =
-        db_query(analysis->db,
-                 "SELECT actor_id FROM _lives WHERE start_ns < ? AND end_ns > ? AND actor_id != ?",
-                 DB_INT(awaited.end), DB_INT(awaited.start), DB_INT(awaited.actor));
+        db_query(analysis->db, "SELECT actor_id FROM " LIVES_BETWEEN " WHERE actor_id != ?",
+                 DB_INT(awaited.start), DB_INT(awaited.end), DB_INT(awaited.actor));
     while ((*complete = !is_late(0, 0, &search)) && db_next(analysis->db, row))
         examine_actor(&search, sqlite3_column_int64(row, 0), waiters);
     sqlite3_reset(row);

@@ -4,6 +4,16 @@
 
 enum { DEFAULT_CELLS = 1000, DEFAULT_LANES = 32 };
 
+static struct roster *roster_of(struct analysis *analysis)
+{
+    struct roster *roster = kept_find(analysis, "roster");
+    if (!roster) {
+        roster = roster_new(analysis);
+        kept_add(analysis, "roster", roster, (GDestroyNotify)roster_unref);
+    }
+    return roster;
+}
+
 static struct timeline *timeline_of(struct analysis *analysis, struct subject subject)
 {
     g_autofree char *key = g_strdup_printf(
@@ -11,7 +21,8 @@ static struct timeline *timeline_of(struct analysis *analysis, struct subject su
         (intmax_t)subject.end, (intmax_t)subject.from, (intmax_t)subject.to);
     struct timeline *timeline = kept_find(analysis, key);
     if (!timeline) {
-        timeline = timeline_new(analysis, subject);
+        g_autoptr(roster_t) roster = roster_of(analysis);
+        timeline = timeline_new(analysis, roster, subject);
         kept_add(analysis, key, timeline, (GDestroyNotify)timeline_unref);
     }
     return timeline;

@@ -101,6 +101,8 @@ CREATE TABLE _tracks (
 ) WITHOUT ROWID;
 
 -- Computed when the trace is finished.
+-- When each run of actor ids was alive. See eras.h.
+CREATE TABLE _eras (first_id INTEGER PRIMARY KEY, last_id INTEGER, start_ns INTEGER, end_ns INTEGER);
 CREATE TABLE _sites (stack_id INTEGER PRIMARY KEY, site TEXT);
 CREATE TABLE _path (
     start_ns INTEGER PRIMARY KEY, dur_ns INTEGER, actor_id INTEGER, state INTEGER, cause INTEGER,

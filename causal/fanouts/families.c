@@ -1,6 +1,7 @@
 #include "causal/fanouts/families.h"
 
 #include "causal/tally.h"
+#include "store/eras.h"
 #include "store/id_map.h"
 
 enum { MAX_GENERATIONS = 32, MAX_FAMILIES = 256 };
@@ -61,10 +62,10 @@ static void add_children(struct db *db, const struct subject *subject, GPtrArray
     for (size_t i = 0; i < families->len; i++)
         id_map_put(by_parent, ((struct family *)families->pdata[i])->parent, families->pdata[i]);
     sqlite3_stmt *row = db_query(db,
-                                 "SELECT parent_id, id, start_ns, end_ns FROM _lives JOIN _actors"
-                                 " ON actor_id = id WHERE start_ns < ? AND end_ns > ?"
-                                 " AND start_ns BETWEEN 0 AND end_ns AND end_ns < 1 << 58",
-                                 DB_INT(subject->to), DB_INT(subject->from));
+                                 "SELECT parent_id, id, start_ns, end_ns FROM " LIVES_BETWEEN
+                                 " CROSS JOIN _actors ON actor_id = id"
+                                 " WHERE start_ns BETWEEN 0 AND end_ns AND end_ns < 1 << 58",
+                                 DB_INT(subject->from), DB_INT(subject->to));
     while (families->len && db_next(db, row)) {
         struct family *family = id_map_get(by_parent, sqlite3_column_int64(row, 0));
         if (!family)

@@ -1,6 +1,7 @@
 #include "causal/findings/other_paths.h"
 
 #include "causal/requests.h"
+#include "store/eras.h"
 
 enum {
     MAX_GROUPS = 4,
@@ -26,13 +27,12 @@ static void add_actors(GArray *others, struct analysis *analysis, struct subject
     uint32_t pid = catalog_actor(analysis->names, within.actor)->pid;
     g_autoptr(GHashTable) taken = id_map_new(NULL);
     // A futex of unknown purpose counts as idle, so threads that often wait are taken too.
-    sqlite3_stmt *row =
-        db_query(analysis->db,
-                 "SELECT actor_id FROM _lives WHERE start_ns < ? AND end_ns > ? AND actor_id != ?"
-                 " AND (ready_ns + held_up_ns >= ? OR voluntary_switches > 100)"
-                 " ORDER BY ready_ns + held_up_ns DESC LIMIT ?",
-                 DB_INT(within.to), DB_INT(within.from), DB_INT(within.actor), DB_INT(MILLISECOND),
-                 DB_INT(MAX_CANDIDATES));
+    sqlite3_stmt *row = db_query(analysis->db,
+                                 "SELECT actor_id FROM " LIVES_BETWEEN " WHERE actor_id != ?"
+                                 " AND (ready_ns + held_up_ns >= ? OR voluntary_switches > 100)"
+                                 " ORDER BY ready_ns + held_up_ns DESC LIMIT ?",
+                                 DB_INT(within.from), DB_INT(within.to), DB_INT(within.actor),
+                                 DB_INT(MILLISECOND), DB_INT(MAX_CANDIDATES));
     for (size_t most = others->len + MAX_ACTORS;
          others->len < most && db_next(analysis->db, row);) {
         const struct actor *actor = catalog_actor(analysis->names, sqlite3_column_int64(row, 0));

@@ -1,5 +1,6 @@
 // pool-exhausted, where the queue is seen: jobs that were ready while a pool's threads ran others.
 #include "causal/findings/holds.h"
+#include "store/eras.h"
 
 enum { MAX_THREADS = 4096 };
 
@@ -45,8 +46,10 @@ static int64_t busy_workers(const struct inquiry *inquiry, uint32_t pid, int64_t
 {
     struct db *db = inquiry->analysis->db;
     sqlite3_stmt *row =
-        db_query(db, "SELECT id FROM _actors WHERE pid = ? AND tid AND role = 0 LIMIT ?",
-                 DB_INT(pid), DB_INT(MAX_THREADS));
+        db_query(db,
+                 "SELECT id FROM " LIVES_BETWEEN " CROSS JOIN _actors ON id = actor_id"
+                 " WHERE pid = ? AND tid LIMIT ?",
+                 DB_INT(ts - 1), DB_INT(ts), DB_INT(pid), DB_INT(MAX_THREADS));
     int64_t busy = 0;
     while (db_next(db, row)) {
         struct span span;

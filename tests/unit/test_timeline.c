@@ -2,10 +2,11 @@
 #include "causal/json.h"
 #include "causal/timeline.h"
 #include "causal/waypoints.h"
+#include "store/eras.h"
 #include "store/trace.h"
 #include "tests/unit/fixture.h"
 
-enum { COLUMNS = STATE_COUNT + 1, BUSY_THREADS = 4, BRIEF_THREADS = 60, WINDOWS = 12 };
+enum { COLUMNS = STATE_COUNT + 1, BUSY_THREADS = 4, BRIEF_THREADS = 150, WINDOWS = 12 };
 
 struct scene {
     GRand *random;
@@ -227,7 +228,8 @@ static void check_window(struct analysis *analysis, struct subject subject, GRan
                                      .lanes = between(random, 1, 6)};
     window.end = window.start + length;
     g_autoptr(path_t) path = path_walk(analysis->db, analysis->spans, subject, NULL);
-    g_autoptr(timeline_t) timeline = timeline_new(analysis, subject);
+    g_autoptr(roster_t) roster = roster_new(analysis);
+    g_autoptr(timeline_t) timeline = timeline_new(analysis, roster, subject);
     g_autofree char *text = timeline_document(analysis, timeline, window);
     g_autoptr(cJSON) document = cJSON_Parse(text);
     const cJSON *lanes = cJSON_GetObjectItem(document, "lanes"), *lane;
@@ -253,7 +255,8 @@ static void page_through_lanes(GRand *random)
 {
     g_autoptr(fixture_t) fixture = record(random);
     struct analysis *analysis = fixture->analysis;
-    g_autoptr(timeline_t) timeline = timeline_new(analysis, default_subject(analysis));
+    g_autoptr(roster_t) roster = roster_new(analysis);
+    g_autoptr(timeline_t) timeline = timeline_new(analysis, roster, default_subject(analysis));
     struct timeline_window window = {
         .end = trace_int(analysis->db, "duration_ns", 0), .cells = 1, .lanes = 3};
     int64_t actors = db_int(analysis->db, 0, "SELECT count(*) FROM actors");
@@ -269,6 +272,22 @@ static void page_through_lanes(GRand *random)
                      number(cJSON_GetObjectItem(lane, "actor"), "id") == window.shown_actor;
         }
         assert_int_equal(found, 1);
+    }
+}
+
+static void look_up_lives(GRand *random)
+{
+    g_autoptr(fixture_t) fixture = record(random);
+    struct db *db = fixture->analysis->db;
+    for (int round = 0; round < WINDOWS; round++) {
+        struct subject part = part_of(default_subject(fixture->analysis), random);
+        part.to = part.from + 1 + ((part.to - part.from) >> round);
+        g_autofree char *found = db_text(db, "SELECT group_concat(actor_id) FROM " LIVES_BETWEEN,
+                                         DB_INT(part.from), DB_INT(part.to));
+        g_autofree char *scanned = db_text(
+            db, "SELECT group_concat(actor_id) FROM _lives WHERE end_ns > ? AND start_ns < ?",
+            DB_INT(part.from), DB_INT(part.to));
+        assert_string_equal(found, scanned);
     }
 }
 
@@ -306,6 +325,12 @@ static void every_actor_has_one_lane_that_can_be_shown(void **state)
     for_each_seed(4, page_through_lanes);
 }
 
+static void eras_hide_no_life(void **state)
+{
+    (void)state;
+    for_each_seed(4, look_up_lives);
+}
+
 static void a_walk_from_a_waypoint_is_the_same_walk(void **state)
 {
     (void)state;
@@ -318,6 +343,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cells_hold_the_exact_time_in_each_state),
         cmocka_unit_test(every_actor_has_one_lane_that_can_be_shown),
+        cmocka_unit_test(eras_hide_no_life),
         cmocka_unit_test(a_walk_from_a_waypoint_is_the_same_walk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

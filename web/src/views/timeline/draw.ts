@@ -23,6 +23,9 @@ const LEAST_MARK = 2;
 const TICK_WIDTH = 110;
 const WAITING_OPACITY = 0.28;
 const PATH_LINE = 2;
+/** With more, those to lanes out of sight are left out. */
+const FEW_HOPS = 60;
+const STUB = 7;
 
 export interface Frame extends Size {
   range: Range;
@@ -128,14 +131,21 @@ function drawLane(brush: Brush, lane: Lane, top: number): void {
   for (const wait of lane.waits ?? []) drawLabel(brush, waitLabel(wait), rangeOf(wait), top);
 }
 
+function isInSight(frame: Frame, lane: number): boolean {
+  const top = topOf(frame, lane);
+  return top > HEAD_HEIGHT - LANE_HEIGHT && top < frame.height;
+}
+
 function drawWake(brush: Brush, wake: Wake): void {
   if (wake.from_lane === null || wake.from_lane === wake.to_lane) return;
   const { context } = brush;
   const down = Math.sign(wake.to_lane - wake.from_lane);
-  const middle = (lane: number) =>
-    clamp(topOf(brush, lane) + LANE_HEIGHT / 2, -LANE_HEIGHT, brush.height + LANE_HEIGHT);
-  const [fromX, fromY] = [xOf(brush, wake.from_ns), middle(wake.from_lane)];
+  const middle = (lane: number) => topOf(brush, lane) + LANE_HEIGHT / 2;
   const [toX, toY] = [xOf(brush, wake.to_ns), middle(wake.to_lane) - down * 3];
+  // Many lines from lanes out of sight would hide the lanes in sight, so those are only stubs.
+  const [fromX, fromY] = isInSight(brush, wake.from_lane)
+    ? [xOf(brush, wake.from_ns), middle(wake.from_lane)]
+    : [toX, toY - down * STUB];
   context.setLineDash(wake.evidence === "inferred" ? [3, 2] : []);
   context.beginPath();
   context.moveTo(fromX, fromY);
@@ -153,10 +163,8 @@ function drawWakes(brush: Brush): void {
   const { context } = brush;
   context.strokeStyle = context.fillStyle = brush.colour("muted");
   context.globalAlpha = 0.7;
-  for (const wake of brush.timeline.wakes ?? []) {
-    const top = topOf(brush, wake.to_lane);
-    if (top > HEAD_HEIGHT - LANE_HEIGHT && top < brush.height) drawWake(brush, wake);
-  }
+  for (const wake of brush.timeline.wakes ?? [])
+    if (isInSight(brush, wake.to_lane)) drawWake(brush, wake);
   context.globalAlpha = 1;
   context.setLineDash([]);
 }
@@ -168,6 +176,7 @@ function drawHops(brush: Brush): void {
   stays.forEach((stay, i) => {
     const previous = stays[i - 1]?.lane ?? null;
     if (previous === null || stay.lane === null) return;
+    if (stays.length > FEW_HOPS && !(isInSight(brush, previous) && isInSight(brush, stay.lane))) return;
     const line = (lane: number) => clamp(topOf(brush, lane) + 1 + BAR_HEIGHT, 0, brush.height);
     const [from, to] = [line(previous), line(stay.lane)];
     const x = Math.round(xOf(brush, stay.start_ns));
