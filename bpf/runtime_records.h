@@ -56,8 +56,12 @@ struct marks_buffer {
     struct frame_layout frames;
 };
 
-// Bare records from a thread that writes marks: it begins to read, or to poll after a read.
-enum { COOKIE_READS = COOKIE_MARKS - 1, COOKIE_POLLS = COOKIE_MARKS - 2 };
+// Bare records from a thread that writes marks: it begins to read or write, or to poll after that.
+enum {
+    COOKIE_READS = COOKIE_MARKS - 1,
+    COOKIE_POLLS = COOKIE_MARKS - 2,
+    COOKIE_WRITES = COOKIE_MARKS - 4
+};
 
 // Comes just before the record of a sample or a sleep. Its size tells how many frames are used.
 enum { COOKIE_FRAMES = COOKIE_MARKS - 3, MAX_LISTED_FRAMES = 32 };

@@ -55,8 +55,8 @@ int on_probe(struct pt_regs *ctx)
 struct marks_reader {
     __u64 buffer, taken, taken_ns;
     __u32 adapter;
-    __u32 busy;     // a sample can interrupt a collection
-    __u64 has_read; // since it last polled
+    __u32 busy;            // a sample can interrupt a collection
+    __u64 has_transferred; // since it last polled
 };
 
 struct {
@@ -192,20 +192,22 @@ static __always_inline void look_at_module(const __u8 *mark)
         list_v8_frames();
 }
 
-// An event loop may read in code that its module cannot hook.
-static __always_inline void note_loop_call(bool reads)
+// An event loop may read and write in code that its module cannot hook.
+static __always_inline void note_loop_call(__u32 cookie)
 {
+    bool transfers = cookie != COOKIE_POLLS;
     __u64 thread = bpf_get_current_task();
     struct marks_reader *reader = bpf_map_lookup_elem(&marks_readers, &thread);
-    if (!reader || !(reads || reader->has_read))
+    if (!reader || !(transfers || reader->has_transferred) ||
+        (cookie == COOKIE_WRITES && reader->adapter != ADAPTER_ASYNCIO))
         return;
-    reader->has_read = reads;
+    reader->has_transferred = transfers;
     struct runtime_record *record =
         reserve(sizeof(*record), RECORD_RUNTIME, bpf_ktime_get_ns(), thread);
     if (!record)
         return;
     record->adapter = reader->adapter;
-    record->cookie = reads ? COOKIE_READS : COOKIE_POLLS;
+    record->cookie = cookie;
     record->size = sizeof(*record);
     submit(record);
 }
@@ -300,7 +302,9 @@ static __always_inline bool on_runtime_call(struct task_struct *task, __u8 *mark
     if (class == CALL_EXIT_GROUP || class == CALL_PATH0) // execve is one
         collect_any_marks(mark, class == CALL_EXIT_GROUP);
     if (*mark & MARK_WRITES_MARKS && (is_read(class) || class == CALL_EPOLL))
-        note_loop_call(class != CALL_EPOLL);
+        note_loop_call(class == CALL_EPOLL ? COOKIE_POLLS : COOKIE_READS);
+    else if (*mark & MARK_WRITES_MARKS && is_write(class) && adapter >= ADAPTER_LIMIT)
+        note_loop_call(COOKIE_WRITES);
     if (class != CALL_WRITE || adapter >= ADAPTER_LIMIT)
         return false;
     register_marks(mark, adapter, CALL_ARG1(regs), !CALL_ARG2(regs));

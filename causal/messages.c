@@ -99,6 +99,24 @@ static void explain_wait(struct live *live, struct life *life, const struct even
     link_wake_to_message(live, life);
 }
 
+static bool is_unexplained_io(const struct life *life)
+{
+    const struct span *span = &life->span;
+    return span->flags & SPAN_QUEUED && span->context == CONTEXT_DRIVER &&
+           span->cause == CAUSE_POLL && !life->consumed;
+}
+
+void explain_wait_for_room(struct live *live, struct life *life, const struct event *send)
+{
+    if (!is_unexplained_io(life))
+        return;
+    life->span.cause = send->cause;
+    life->span.resource = send->resource;
+    life->span.flags |= SPAN_FOR_ROOM;
+    life->driven.woke = 0;
+    link_wake_to_message(live, life);
+}
+
 // `begins` is what the span that starts with this input would be: SPAN_INPUT, SPAN_ANSWERED.
 static void record(struct live *live, struct life *life, struct message *message, uint32_t begins)
 {
@@ -260,7 +278,13 @@ void on_consume(struct live *live, const struct event *event)
     }
     uint32_t awaited = event->flags & EVENT_AWAITED ? MESSAGE_AWAITED : 0;
     if (event->other) {
-        record_join(live, life, last_origin(live, event->other), awaited);
+        // A runtime's driver can watch for the end of a process as it does for data.
+        struct origin child = last_origin(live, event->other);
+        if (is_unexplained_io(life) && child.ts > life->span.start) {
+            life->span.cause = CAUSE_JOIN;
+            awaited = MESSAGE_AWAITED;
+        }
+        record_join(live, life, child, awaited);
         note_joined(live, event->other, life);
         life->consumed = life->any.consumed = true;
         return;

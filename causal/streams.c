@@ -108,6 +108,9 @@ void on_send(struct live *live, const struct event *event)
         return;
     }
     struct channel *channel = channel_of(live, event->resource);
+    if (channel->may_be_full && !(event->flags & EVENT_CLOSING))
+        explain_wait_for_room(live, life, event);
+    channel->may_be_full = false;
     bool travels = event->flags & EVENT_POSITIONED && !(event->flags & EVENT_OPENING);
     struct send send = {.origin = origin_here(live, life, 0),
                         .arrived = travels ? -1 : live->now,
@@ -138,6 +141,7 @@ void on_sent(struct live *live, const struct event *event)
     if (!send || send->channel != event->resource)
         return;
     struct channel *channel = channel_of(live, event->resource);
+    channel->may_be_full = event->bytes < send->bytes || send->flags & EVENT_UNKNOWN_LENGTH;
     send->bytes = event->bytes;
     send->flags &= ~EVENT_UNKNOWN_LENGTH;
     if (event->flags & EVENT_UNKNOWN_LENGTH)

@@ -21,6 +21,7 @@ struct channel {
     GQueue sends;         // unread, oldest first; reference-counted
     struct send *closing; // the last close that reads have gone past
     bool counted_from_empty;
+    bool may_be_full; // its last write was cut short, or had no known length
     struct origin last_read;
     int64_t filled;         // when an outsider last wrote to it while it was empty
     struct reading request; // the read that the next reply answers
@@ -40,4 +41,6 @@ int64_t first_arrival(const struct channel *channel, const struct event *read);
 // Finds the write of a read's last byte, and forgets what has now been read.
 struct match match_read(struct channel *channel, const struct event *event);
 // In messages.c.
+// A task's first write after a wait shows that it waited for room, if its last one found none.
+void explain_wait_for_room(struct live *live, struct life *life, const struct event *send);
 void remember_timer(struct live *live, struct life *task, const struct event *event);

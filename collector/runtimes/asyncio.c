@@ -8,20 +8,7 @@
 #include "collector/runtimes/asyncio_marks.h"
 #include "store/id_map.h"
 
-enum { MAX_TEXT = 1024, KEPT_READS = 4096, MAX_REMEMBERED = 1 << 20 };
-
-// A system call that reads; or one that polls, after which no earlier read explains a wakeup.
-struct loop_call {
-    int64_t ts;
-    bool reads;
-    int64_t claimed_until; // it has been given to a task
-};
-
-struct python_thread {
-    GString *text;
-    GHashTable *stacks; // the module's number -> stack
-    GArray *calls;      // struct loop_call, oldest first
-};
+enum { MAX_REMEMBERED = 1 << 20 };
 
 struct python_task {
     uint32_t actor;
@@ -33,7 +20,7 @@ struct python_task {
 struct python {
     bool uses_asyncio, observed;
     struct python_frames *frames;
-    GHashTable *threads;    // actor -> struct python_thread
+    GHashTable *threads;    // actor -> struct marks
     GHashTable *thread_ids; // the module's key -> actor
     GHashTable *tasks;      // key -> struct python_task
     GHashTable *ended;      // key -> the actor that last had it
@@ -42,9 +29,10 @@ struct python {
 // One mark, with all that is needed to act on it.
 struct reading {
     struct python *python;
-    struct python_thread *thread;
+    struct marks *marks;
     struct tasks *tasks;
     struct mark mark;
+    const char *text;
     struct moment at;
 };
 
@@ -67,15 +55,6 @@ static char **prepare_launch(struct host *host, char **environment)
     return g_environ_setenv(environment, "PYTHONPATH", path, true);
 }
 
-static void free_thread(void *data)
-{
-    struct python_thread *thread = data;
-    g_string_free(thread->text, true);
-    g_hash_table_unref(thread->stacks);
-    g_array_unref(thread->calls);
-    g_free(thread);
-}
-
 static void free_task(void *data)
 {
     struct python_task *task = data;
@@ -86,7 +65,7 @@ static void free_task(void *data)
 static struct python *python_of(void **state)
 {
     if (!*state) {
-        struct python python = {.threads = id_map_new(free_thread),
+        struct python python = {.threads = id_map_new((GDestroyNotify)marks_free),
                                 .thread_ids = id_map_new(NULL),
                                 .tasks = id_map_new(free_task),
                                 .ended = id_map_new(NULL)};
@@ -95,17 +74,11 @@ static struct python *python_of(void **state)
     return *state;
 }
 
-static struct python_thread *thread_of(struct python *python, uint32_t actor)
+static struct marks *marks_of(struct python *python, uint32_t thread)
 {
-    struct python_thread *thread = id_map_get(python->threads, actor);
-    if (!thread) {
-        thread = g_new0(struct python_thread, 1);
-        thread->text = g_string_new("");
-        thread->stacks = id_map_new(NULL);
-        thread->calls = g_array_new(false, false, sizeof(struct loop_call));
-        id_map_put(python->threads, actor, thread);
-    }
-    return thread;
+    if (!id_map_get(python->threads, thread))
+        id_map_put(python->threads, thread, marks_new());
+    return id_map_get(python->threads, thread);
 }
 
 static void code_mapped(struct host *host, struct traced_process *process, void **state,
@@ -121,25 +94,10 @@ static void code_mapped(struct host *host, struct traced_process *process, void 
         python_of(state)->uses_asyncio = true;
 }
 
-static void define_frame(const struct reading *reading)
-{
-    const struct mark *mark = &reading->mark;
-    struct python_thread *thread = reading->thread;
-    g_auto(GStrv) parts = g_strsplit(thread->text->str, "\n", 2);
-    uint32_t caller = id_map_number(thread->stacks, mark->key), stack = 0;
-    if (parts[0] && (caller || !mark->key))
-        stack = tasks_stack(reading->tasks, caller,
-                            &(struct frame){.function = parts[0],
-                                            .file = parts[1],
-                                            .line = (int)mark->value,
-                                            .library = mark->how});
-    id_map_put_number(thread->stacks, mark->number, stack);
-}
-
 static void add_task(const struct reading *reading)
 {
     uint64_t key = reading->mark.key;
-    const char *name = reading->thread->text->len ? reading->thread->text->str : "task";
+    const char *name = *reading->text ? reading->text : "task";
     struct python_task *task = g_new0(struct python_task, 1);
     task->actor = reading->mark.kind == MARK_SPAWN
                       ? task_spawn(reading->tasks, reading->at, key, name)
@@ -157,6 +115,18 @@ static void run(const struct reading *reading, struct python_task *task)
         task_join(reading->tasks, at, g_array_index(children, uint32_t, i), false);
 }
 
+static uint32_t resource_at(struct tasks *tasks, const char *type, uint64_t address)
+{
+    // An address may be reused by an object of another type.
+    uint64_t key = address ^ (uint64_t)*type << 56;
+    uint32_t known = tasks_known_resource(tasks, key);
+    if (known)
+        return known;
+    char name[64];
+    g_snprintf(name, sizeof(name), "asyncio.%s 0x%" PRIx64, type, address);
+    return tasks_resource(tasks, key, name);
+}
+
 static void suspend(const struct reading *reading, struct python_task *task)
 {
     static const struct {
@@ -168,49 +138,39 @@ static void suspend(const struct reading *reading, struct python_task *task)
         [FOR_LOCK] = {CAUSE_LOCK, "Lock"},        [FOR_SEMAPHORE] = {CAUSE_LOCK, "Semaphore"},
         [FOR_ITEM] = {CAUSE_CONDITION, "Queue"},  [FOR_ROOM] = {CAUSE_CONDITION, "Queue"},
         [FOR_EVENT] = {CAUSE_CONDITION, "Event"}, [FOR_CONDITION] = {CAUSE_CONDITION, "Condition"},
+        [FOR_DRAINING] = {CAUSE_FUTURE, NULL},
     };
     const struct mark *mark = &reading->mark;
     task->wait = mark->how < WAIT_KIND_COUNT ? mark->how : FOR_FUTURE;
     task->suspended = reading->at.ts;
     struct awaited awaited = {.cause = kinds[task->wait].cause};
     const char *type = kinds[task->wait].resource;
-    if (type) {
-        char name[64];
-        g_snprintf(name, sizeof(name), "asyncio.%s 0x%" PRIx64, type, mark->value);
-        // An address may be reused by an object of another type.
-        awaited.resource =
-            tasks_resource(reading->tasks, mark->value ^ (uint64_t)*type << 56, name);
-    }
+    if (type)
+        awaited.resource = resource_at(reading->tasks, type, mark->value);
     task_suspend(reading->tasks, reading->at, task->actor, awaited,
-                 id_map_number(reading->thread->stacks, mark->number));
+                 marks_stack(reading->marks, mark->number));
 }
 
-static struct loop_call *read_between(const struct python_thread *thread, int64_t from, int64_t to)
-{
-    for (unsigned i = thread->calls->len; i--;) {
-        struct loop_call *call = &g_array_index(thread->calls, struct loop_call, i);
-        if (call->ts < to)
-            return call->reads && call->ts > from ? call : NULL;
-    }
-    return NULL;
-}
-
-// A transport reads outside any task. That read is counted as a step of the task that it wakes,
-// which ties the task to the sender.
+// A transport reads and writes outside any task. That call is counted as a step of the task that it
+// wakes, which ties the task to the sender, or to the reader that made room.
 static void wake_by_io(const struct reading *reading, struct python_task *task,
                        struct awaited awaited)
 {
     struct tasks *tasks = reading->tasks;
     struct moment at = reading->at;
     int64_t began = MAX(tasks_time(tasks, reading->mark.value), task->suspended + 1);
-    struct loop_call *read = read_between(reading->thread, began, at.ts);
-    if (read && read->claimed_until) {
-        at.ts = read->claimed_until - 1;
+    struct loop_call *call =
+        task->wait == FOR_DRAINING ? NULL : marks_read_between(reading->marks, began, at.ts);
+    if (!call && task->wait != FOR_CHILD)
+        call = marks_write_between(reading->marks, began, at.ts);
+    if (call && call->claimed_until) {
+        at.ts = call->claimed_until - 1;
         task_wake(tasks, at, task->actor, CONTEXT_THREAD, awaited, 0);
-    } else if (read) {
-        struct moment start = {read->ts - 1, at.thread, 0, at.cpu};
-        read->claimed_until = at.ts;
-        task_wake(tasks, start, task->actor, CONTEXT_DRIVER, (struct awaited){0}, 0);
+    } else if (call) {
+        struct moment start = {call->ts - 1, at.thread, 0, at.cpu};
+        call->claimed_until = at.ts;
+        enum cause cause = call->cookie == COOKIE_WRITES ? CAUSE_POLL : CAUSE_NONE;
+        task_wake(tasks, start, task->actor, CONTEXT_DRIVER, (struct awaited){.cause = cause}, 0);
         task_run(tasks, start, task->actor);
         task_suspend(tasks, at, task->actor, (struct awaited){.cause = CAUSE_QUEUE}, 0);
     } else if (task->wait == FOR_CHILD) {
@@ -269,8 +229,8 @@ static void on_task_mark(const struct reading *reading, struct python_task *task
 {
     switch (reading->mark.kind) {
     case MARK_NAME:
-        if (reading->thread->text->len)
-            task_rename(reading->tasks, task->actor, reading->thread->text->str);
+        if (*reading->text)
+            task_rename(reading->tasks, task->actor, reading->text);
         break;
     case MARK_RUN:
         run(reading, task);
@@ -292,49 +252,27 @@ static void on_task_mark(const struct reading *reading, struct python_task *task
     }
 }
 
-static void on_mark(const struct reading *reading)
+static void on_mark(const struct mark *mark, const char *text, struct moment at, void *data)
 {
-    const struct mark *mark = &reading->mark;
+    struct reading *reading = data;
+    reading->mark = *mark;
+    reading->text = text;
+    reading->at = at;
     struct python *python = reading->python;
     struct python_task *task = id_map_get(python->tasks, mark->key);
     if (mark->kind == MARK_HELLO) {
         python->observed = true;
-        python->frames =
-            python->frames ?: python_frames_new(mark->how, mark->value, reading->thread->text->str);
+        python->frames = python->frames ?: python_frames_new(mark->how, mark->value, text);
         id_map_put_number(python->thread_ids, mark->key, reading->at.thread);
-    } else if (mark->kind == MARK_FRAME) {
-        define_frame(reading);
+    } else if (mark->kind == MARK_HOLD) {
+        (mark->how ? task_acquire : task_release)(reading->tasks, at,
+                                                  resource_at(reading->tasks, "Lock", mark->value));
     } else if (mark->kind == MARK_SPAWN || mark->kind == MARK_ADOPT) {
         add_task(reading);
     } else if (mark->kind == MARK_JOIN) {
         task_join(reading->tasks, reading->at, id_map_number(python->ended, mark->key), true);
     } else if (task) {
         on_task_mark(reading, task);
-    }
-}
-
-static void add_text(GString *text, const char *mark)
-{
-    const char *piece = mark + MARK_TEXT_OFFSET;
-    if (mark[offsetof(struct mark, how)])
-        g_string_truncate(text, 0);
-    if (text->len < MAX_TEXT)
-        g_string_append_len(text, piece,
-                            (gssize)strnlen(piece, sizeof(struct mark) - MARK_TEXT_OFFSET));
-}
-
-static void read_marks(struct reading *reading, const char *bytes, size_t size)
-{
-    int64_t collected = reading->at.ts;
-    for (; size >= sizeof(struct mark); bytes += sizeof(struct mark), size -= sizeof(struct mark)) {
-        memcpy(&reading->mark, bytes, sizeof(struct mark));
-        if (reading->mark.kind == MARK_TEXT) {
-            add_text(reading->thread->text, bytes);
-            continue;
-        }
-        reading->at.ts = MIN(tasks_time(reading->tasks, reading->mark.ts), collected);
-        on_mark(reading);
-        g_string_truncate(reading->thread->text, 0);
     }
 }
 
@@ -345,24 +283,14 @@ static void on_record(struct host *host, struct traced_process *process, void **
     if (process->attached)
         return;
     struct python *python = python_of(state);
-    struct python_thread *thread = thread_of(python, at.thread);
-    if (record->cookie == COOKIE_MARKS) {
-        struct reading reading = {python, thread, process->tasks, .at = at};
-        read_marks(&reading, (const char *)(record + 1), size - sizeof(*record));
-        return;
-    }
-    if (record->cookie == COOKIE_FRAMES) {
+    if (record->cookie != COOKIE_FRAMES) {
+        struct reading reading = {python, marks_of(python, at.thread), .tasks = process->tasks};
+        marks_read(reading.marks, process->tasks, at, record, on_mark, &reading);
+    } else if (python->frames) {
         size_t count = (size - sizeof(*record)) / sizeof(struct listed_frame);
         const struct listed_frame *listed = ((const struct frames_record *)record)->frames;
-        if (python->frames)
-            host_show_stack(host,
-                            python_frames_stack(python->frames, host, process, listed, count));
-        return;
+        host_show_stack(host, python_frames_stack(python->frames, host, process, listed, count));
     }
-    struct loop_call call = {.ts = at.ts, .reads = record->cookie == COOKIE_READS};
-    if (thread->calls->len == 2 * KEPT_READS)
-        g_array_remove_range(thread->calls, 0, KEPT_READS);
-    g_array_append_val(thread->calls, call);
 }
 
 static void free_state(struct host *host, void *state)

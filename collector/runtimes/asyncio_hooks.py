@@ -6,7 +6,7 @@ Each hook lets its own errors go, and removes its frame from the traceback of th
 import concurrent.futures
 import os
 import sys
-from asyncio import base_events, events
+from asyncio import Lock, base_events, events
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from time import monotonic_ns
@@ -17,9 +17,11 @@ from weakref import ref
 
 if TYPE_CHECKING:
     from asyncio_thread import (
-        BY_THREAD,
         BY_TIMER,
         END,
+        FULL,
+        HOLD,
+        MARK_SIZE,
         RUN,
         SPAWN,
         WAKE,
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
         announced,
         current_task_or_none,
         local,
+        pack_run,
+        pack_wake,
         private,
         running_loop,
         this_thread,
@@ -62,7 +66,10 @@ def observing_run(run: Callback) -> Callback:
         callback, thread = subject._callback, None
         task: Task
         try:
-            thread = getattr(local, "thread", None) or this_thread()
+            try:
+                thread = local.thread
+            except AttributeError:
+                thread = this_thread()
             outer_task, outer_origin = thread.task, thread.origin
             if type(callback) is BuiltinMethodType and callback.__name__ == "task_wakeup":
                 task = callback.__self__
@@ -72,7 +79,9 @@ def observing_run(run: Callback) -> Callback:
             if task is None:
                 thread.enter_callback(callback, subject._args, origin_of(subject))
             else:
-                thread.mark(RUN, 0, 0, monotonic_ns(), id(task), 0)
+                pack_run(thread.buffer, at := thread.at, RUN, monotonic_ns(), id(task))
+                thread.at = at = at + MARK_SIZE  # the end of the step flushes
+                thread.header[1] = at + thread.skew
         except Exception:
             thread = None
         try:
@@ -86,9 +95,9 @@ def observing_run(run: Callback) -> Callback:
                     thread.task, thread.origin = outer_task, outer_origin
                     if thread.eager:
                         thread.adopt_eager_tasks()
-                    thread.idle_since = monotonic_ns()
+                    thread.idle_since = now = monotonic_ns()
                     if task is not None and not task.done():
-                        thread.suspend(task, thread.idle_since)
+                        thread.suspend(task, now)
                     elif task is not None:
                         thread.ended(task)
                 except Exception:
@@ -109,12 +118,22 @@ def origin_of(handle: Any) -> Origin | None:
 def on_schedule(callback: object, arguments: tuple[Any, ...], handle: object) -> Origin | None:
     """A plain callback inherits its scheduler's cause, so gather leads to the task that ended."""
     try:
-        thread = getattr(local, "thread", None) or this_thread()
+        try:
+            thread = local.thread
+        except AttributeError:
+            thread = this_thread()
         if type(callback) is BuiltinMethodType and callback.__name__ == "task_wakeup":
             task, future = callback.__self__, arguments[0]
-            is_plain = type(future) is Future and not future.cancelled()
-            if is_plain and thread.task is not None and id(task) in announced:
-                thread.mark(WAKE, BY_THREAD, 0, monotonic_ns(), id(task), thread.tid)
+            if (
+                type(future) is Future
+                and not future.cancelled()
+                and thread.task is not None
+                and (key := id(task)) in announced
+                and (at := thread.at) <= FULL
+            ):
+                pack_wake(thread.buffer, at, WAKE, monotonic_ns(), key, thread.tid)  # BY_THREAD
+                thread.at = at = at + MARK_SIZE
+                thread.header[1] = at + thread.skew
                 return None
         else:
             task = task_of(callback)
@@ -135,12 +154,12 @@ def replace(owner: type, name: str, hook: Callback) -> None:
 
 
 def watch_standard_loop() -> None:
-    call_soon = vars(base_events.BaseEventLoop)["_call_soon"]
-
-    def _call_soon(self: Any, callback: Callback, args: Any, context: object) -> Any:
-        handle = call_soon(self, callback, args, context)
+    # This does the work of the original, which is the same in every supported version.
+    def _call_soon(self: Any, callback: Callback, args: Any, context: Any) -> Any:
+        handle: Any = events.Handle(callback, args, self, context)
         if handle._source_traceback:
             del handle._source_traceback[-1]
+        self._ready.append(handle)
         on_schedule(callback, args, handle)
         return handle
 
@@ -201,9 +220,9 @@ def watch_uvloop(loop_class: Any) -> None:
         schedule, place = getattr(loop_class, name), int(name == "call_later")
 
         def observing(self: Any, /, *given: Any, **named: Any) -> Any:
-            if len(given) > place and type(given[place]) is not Observed:
+            if len(given) > place and type(callback := given[place]) is not Observed:
                 observed = Observed()
-                observed._callback = callback = given[place]
+                observed._callback = callback
                 observed._args = arguments = given[place + 1 :]
                 if place:
                     observed._due, given = due_after(given[0]), (given[0], observed)
@@ -216,7 +235,7 @@ def watch_uvloop(loop_class: Any) -> None:
             except BaseException as error:
                 hide_frame(error)
                 raise
-            if created_at := getattr(handle, "_source_traceback", None):
+            if self.get_debug() and (created_at := getattr(handle, "_source_traceback", None)):
                 del created_at[-1]
             return handle
 
@@ -275,6 +294,20 @@ def watch_thread_pool(work_item: Any) -> None:
     replace(work_item, "run", run)
 
 
+def watch_locks() -> None:
+    """A wrapper around `acquire` would show in await stacks, so the lock's flag is watched."""
+
+    def __setattr__(self: Any, name: str, value: object) -> None:
+        try:
+            if name == "_locked" and value != vars(self).get(name, False):
+                this_thread().mark(HOLD, bool(value), 0, monotonic_ns(), 0, id(self))
+        except Exception:
+            pass
+        super(Lock, self).__setattr__(name, value)
+
+    replace(Lock, "__setattr__", __setattr__)
+
+
 def on_subclass(base: Any, module: str, name: str, watch: Callable[[Any], None]) -> None:
     """Learns of a class that may be imported later, without importing it."""
 
@@ -301,6 +334,7 @@ def after_fork() -> None:
 def install() -> None:
     pool = "concurrent.futures.thread"
     watch_standard_loop()
+    watch_locks()
     watch_eager_tasks(base_events.BaseEventLoop)
     on_subclass(events.AbstractEventLoop, "uvloop", "Loop", watch_uvloop)
     on_subclass(

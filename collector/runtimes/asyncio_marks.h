@@ -1,22 +1,21 @@
 // What asyncio_thread.py writes. A task's key is its address.
 #pragma once
 
-#include <stdint.h>
+#include "collector/runtimes/marks.h"
 
+// MARK_HELLO has key: the thread's tid. value: the code type. how: the minor version. Text: the
+// standard library's folder.
 enum mark_kind {
-    MARK_HELLO,   // a thread's first. key: its tid. value: the code type. how: the minor version.
-                  // Text: the standard library's folder
-    MARK_TEXT,    // a piece of the next mark's text. how: it is the first
-    MARK_FRAME,   // defines the stack `number`. key: its caller. value: line. how: library. Text
-    MARK_SPAWN,   // text: its name
-    MARK_ADOPT,   // the same, for a task whose start was not seen
-    MARK_NAME,    // text
-    MARK_RUN,     //
-    MARK_SUSPEND, // how: a wait_kind. number: its stack. value: the lock or the like
+    MARK_SPAWN = FIRST_OWN_MARK, // text: its name
+    MARK_ADOPT,                  // the same, for a task whose start was not seen
+    MARK_NAME,                   // text
+    MARK_RUN,                    //
+    MARK_SUSPEND,                // how: a wait_kind. number: its stack. value: the lock or the like
     MARK_WAKE,    // how: a wake_kind. Its time is that of the first cause, which may be well past
     MARK_END,     //
     MARK_JOIN,    // the loop was being run until this task ended
     MARK_COLLECT, // when it next runs, it takes the result of the task `value`
+    MARK_HOLD,    // what the thread is running takes the lock `value`, or with `how` 0 releases it
 };
 
 enum wait_kind {
@@ -24,6 +23,7 @@ enum wait_kind {
     FOR_TURN,
     FOR_SLEEP,
     FOR_CHILD,
+    FOR_DRAINING, // of a socket or pipe
     FOR_LOCK,
     FOR_SEMAPHORE,
     FOR_ITEM,
@@ -39,11 +39,3 @@ enum wake_kind {
     BY_IO,            // value: a time before the loop's callback began
     BY_CANCELLING = 4 // added to any of them
 };
-
-struct mark {
-    uint8_t kind, how;
-    uint32_t number;
-    uint64_t ts, key, value;
-};
-
-enum { MARK_TEXT_OFFSET = 2 };

@@ -29,13 +29,14 @@ from weakref import ref
 # As in bpf/runtime_records.h.
 DESCRIPTOR, MAGIC, HEADER_SIZE, CAPACITY = 0x77687900 + 3, 0x746961776879, 72, 16384
 # As in asyncio_marks.h.
-HELLO, TEXT, FRAME, SPAWN, ADOPT, NAME, RUN, SUSPEND, WAKE, END, JOIN, COLLECT = range(12)
-FUTURE, YIELD, SLEEP, CHILD, LOCK, SEMAPHORE, GET, PUT, EVENT, CONDITION = range(10)
+HELLO, TEXT, FRAME, SPAWN, ADOPT, NAME, RUN, SUSPEND, WAKE, END, JOIN, COLLECT, HOLD = range(13)
+FUTURE, YIELD, SLEEP, CHILD, DRAIN, LOCK, SEMAPHORE, GET, PUT, EVENT, CONDITION = range(11)
 BY_THREAD, BY_TIMER, BY_IO, CANCELLED = 0, 1, 2, 4
 MARK_SIZE, TEXT_SIZE = 32, 30
 FULL = CAPACITY - 8 * MARK_SIZE  # a signal handler may add a few before the flush
 pack_layout = Struct("=QqQQQQ").pack_into
 pack_mark = Struct("=BBxxIQQQ").pack_into
+pack_run, pack_wake = Struct("=B7xQQ8x").pack_into, Struct("=B7xQQQ").pack_into
 pack_text = Struct(f"=BB{TEXT_SIZE}s").pack_into
 
 # Where a thread's state has its frames, then the rest of a struct frame_layout.
@@ -53,6 +54,8 @@ WAIT_KINDS = {
     "TaskGroup.__aexit__": CHILD,
     "TaskGroup._aexit": CHILD,
     "BaseSubprocessTransport._wait": CHILD,
+    "FlowControlMixin._drain_helper": DRAIN,
+    "BaseSelectorEventLoop.sock_sendall": DRAIN,
     "Lock.acquire": LOCK,
     "Semaphore.acquire": SEMAPHORE,
     "Queue.get": GET,
@@ -102,6 +105,20 @@ announced: dict[int, object] = {}  # the ids of live tasks that the recorder kno
 class Thread:
     """One thread's marks, and what it is running."""
 
+    __slots__ = (
+        "at",
+        "buffer",
+        "eager",
+        "header",
+        "idle_since",
+        "origin",
+        "owner",
+        "skew",
+        "stacks",
+        "task",
+        "tid",
+    )
+
     def __init__(self) -> None:
         self.buffer = bytearray(HEADER_SIZE + CAPACITY)
         self.header = memoryview(self.buffer).cast("Q")
@@ -118,7 +135,7 @@ class Thread:
         self.eager: dict[Task, int] = {}  # started inside this callback, and when that was seen
         self.stacks: dict[tuple[int, int, int], tuple[int, int, CodeType]] = {}
         self.tid = get_native_id()
-        self.at = HEADER_SIZE
+        self.at, self.skew = HEADER_SIZE, -HEADER_SIZE  # their sum is all that was ever written
         self.header[0], self.header[1], self.header[2] = MAGIC, 0, 0
         self.signal(0)
         self.text(STANDARD_LIBRARY)
@@ -139,14 +156,14 @@ class Thread:
 
     def flush(self) -> None:
         self.signal(1)
-        self.header[2] = self.header[1]
-        self.at = HEADER_SIZE
+        self.header[2] = total = self.header[1]
+        self.at, self.skew = HEADER_SIZE, total - HEADER_SIZE
 
     def mark(self, kind: int, how: int, number: int, ts: int, key: int, value: int) -> None:
         pack_mark(self.buffer, self.at, kind, how, number, ts, key, value)
-        self.at += MARK_SIZE
-        self.header[1] += MARK_SIZE
-        if self.at > FULL:
+        self.at = at = self.at + MARK_SIZE
+        self.header[1] = at + self.skew
+        if at > FULL:
             self.flush()
 
     def text(self, text: str) -> None:
@@ -155,7 +172,7 @@ class Thread:
         for start in range(0, len(data), TEXT_SIZE):
             pack_text(self.buffer, self.at, TEXT, start == 0, data[start : start + TEXT_SIZE])
             self.at += MARK_SIZE
-            self.header[1] += MARK_SIZE
+            self.header[1] = self.at + self.skew
             if self.at > FULL:
                 self.flush()
 
@@ -192,11 +209,9 @@ class Thread:
         stacks = self.stacks
         stack = kind = 0
         link, frame = task._coro, None
-        while link is not None:
-            if type(link) is CoroutineType:
+        while (link_type := type(link)) is not FutureIterator and link is not None:
+            if link_type is CoroutineType:
                 inner, link = link.cr_frame, link.cr_await
-            elif type(link) is FutureIterator:
-                break
             else:
                 inner, link = look_inside(link)
             if inner is not None:
@@ -210,7 +225,12 @@ class Thread:
             resource = id(frame.f_locals["self"])
         elif type(waiter) is not Future and isinstance(waiter, JOINABLE):
             kind = CHILD
-        self.mark(SUSPEND, kind, stack, ts, id(task), resource)
+        # The three marks of every hand-off are written without a call of mark().
+        pack_mark(self.buffer, self.at, SUSPEND, kind, stack, ts, id(task), resource)
+        self.at = at = self.at + MARK_SIZE
+        self.header[1] = at + self.skew
+        if at > FULL:
+            self.flush()
 
     def adopt(self, task: Task, ts: int, seen_starting: bool) -> None:
         """An eager task takes its first step inside its creator's, where no hook sees it."""

@@ -62,7 +62,7 @@ void marks_read(struct marks *marks, struct tasks *tasks, struct moment at,
                 const struct runtime_record *record, mark_handler *handle, void *data)
 {
     if (record->cookie != COOKIE_MARKS) {
-        note_call(marks, (struct loop_call){.ts = at.ts, .reads = record->cookie == COOKIE_READS});
+        note_call(marks, (struct loop_call){.ts = at.ts, .cookie = record->cookie});
         return;
     }
     int64_t collected = at.ts;
@@ -89,12 +89,27 @@ uint32_t marks_stack(const struct marks *marks, uint32_t number)
     return id_map_number(marks->stacks, number);
 }
 
-struct loop_call *marks_read_between(const struct marks *marks, int64_t from, int64_t to)
+static struct loop_call *call_between(const struct marks *marks, uint32_t cookie, int64_t from,
+                                      int64_t to)
 {
     for (unsigned i = marks->calls->len; i--;) {
         struct loop_call *call = &g_array_index(marks->calls, struct loop_call, i);
-        if (call->ts < to)
-            return call->reads && call->ts > from ? call : NULL;
+        if (call->ts >= to)
+            continue;
+        if (call->ts <= from || call->cookie == COOKIE_POLLS)
+            break;
+        if (call->cookie == cookie)
+            return call;
     }
     return NULL;
+}
+
+struct loop_call *marks_read_between(const struct marks *marks, int64_t from, int64_t to)
+{
+    return call_between(marks, COOKIE_READS, from, to);
+}
+
+struct loop_call *marks_write_between(const struct marks *marks, int64_t from, int64_t to)
+{
+    return call_between(marks, COOKIE_WRITES, from, to);
 }

@@ -18,10 +18,11 @@ struct mark {
     uint64_t ts, key, value;
 };
 
-// A system call that reads; or one that polls, after which no earlier read explains a wakeup.
+// A system call that reads or writes; or one that polls, after which no earlier one explains a
+// wakeup.
 struct loop_call {
     int64_t ts;
-    bool reads;
+    uint32_t cookie;
     int64_t claimed_until; // it has been given to a task
 };
 
@@ -40,5 +41,6 @@ void marks_read(struct marks *marks, struct tasks *tasks, struct moment at,
 
 // The stack that the module gave this number, or 0.
 uint32_t marks_stack(const struct marks *marks, uint32_t number);
-// The loop's last call before `to`, if that was a read and came after `from`.
+// The loop's last read or write between these times, unless it has polled since.
 struct loop_call *marks_read_between(const struct marks *marks, int64_t from, int64_t to);
+struct loop_call *marks_write_between(const struct marks *marks, int64_t from, int64_t to);

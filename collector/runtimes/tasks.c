@@ -243,6 +243,32 @@ void task_consume(struct tasks *tasks, struct moment at, uint32_t queue, enum ca
                         .bytes = 1});
 }
 
+// Events have 32 bits for it, and only one task's timers need telling apart.
+static uint32_t timer_id(uint64_t address)
+{
+    return (uint32_t)(address >> 3 ^ address >> 35);
+}
+
+void task_set_timer(struct tasks *tasks, struct moment at, uint64_t address)
+{
+    emit(tasks, at,
+         (struct event){.kind = EVENT_SEND,
+                        .actor = at.thread,
+                        .cause = CAUSE_TIMER,
+                        .bytes = timer_id(address),
+                        .stack = at.stack});
+}
+
+void task_take_timer(struct tasks *tasks, struct moment at, uint64_t address, int64_t due)
+{
+    emit(tasks, at,
+         (struct event){.kind = EVENT_CONSUME,
+                        .actor = at.thread,
+                        .cause = CAUSE_TIMER,
+                        .bytes = timer_id(address),
+                        .value = due});
+}
+
 void task_acquire(struct tasks *tasks, struct moment at, uint32_t lock)
 {
     emit(tasks, at, (struct event){.kind = EVENT_ACQUIRE, .actor = at.thread, .resource = lock});

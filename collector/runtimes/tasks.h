@@ -68,6 +68,10 @@ void task_join(struct tasks *tasks, struct moment at, uint32_t child, bool await
 void task_send(struct tasks *tasks, struct moment at, uint32_t queue, enum cause cause,
                bool was_empty);
 void task_consume(struct tasks *tasks, struct moment at, uint32_t queue, enum cause cause);
+// For a task that can await several timers at once. The one that the thread is polling sets a
+// timer, or finds as its poll begins that one has fired.
+void task_set_timer(struct tasks *tasks, struct moment at, uint64_t address);
+void task_take_timer(struct tasks *tasks, struct moment at, uint64_t address, int64_t due);
 void task_acquire(struct tasks *tasks, struct moment at, uint32_t lock);
 void task_release(struct tasks *tasks, struct moment at, uint32_t lock);
 

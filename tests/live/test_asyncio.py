@@ -22,7 +22,7 @@ PROGRAMS = SOURCES / "asyncio"
 PYTHONS = [sys.executable, *filter(None, os.environ.get("WHYWAIT_PYTHONS", "").split(":"))]
 LOOPS = ["asyncio", "uvloop"]
 SCENES = ["fan_out", "held_lock", "overdue_timer", "group", "queues", "executor", "cancellation"]
-SCENES += ["late_reply", "subprocess", "eager", "gil"]
+SCENES += ["late_reply", "subprocess", "eager", "gil", "gates", "naps", "upload"]
 UNIT = (8 if IN_GUEST else 2) * MS  # as in scenes.py
 
 
@@ -123,6 +123,34 @@ def test_a_queue_leads_to_its_producer_and_when_full_to_its_consumer(scenes):
     assert sleeps[-1].via[0].resource.startswith("asyncio.Queue")
 
 
+def test_semaphores_events_and_conditions_lead_to_whoever_opened_them(scenes):
+    waits = [wait for wait in scenes.waits("gates") if "asyncio." in (wait.resource or "")]
+    assert [(wait.cause, wait.resource.split()[0]) for wait in waits] == [
+        ("lock", "asyncio.Semaphore"),
+        ("condition", "asyncio.Event"),
+        ("condition", "asyncio.Condition"),
+    ]
+    assert {wait.waker_id for wait in waits} == {scenes.actor("gatekeeper").id}
+    assert names(sleeps_in(steps_of(scenes, "gates"))) == {"gatekeeper"}
+
+
+def test_gathered_sleeps_are_five_branches(scenes):
+    path = scenes.path("--actor", "naps")
+    (slowest,) = {step.actor.id for step in sleeps_in(path.steps, "sleep")}
+    assert length(sleeps_in(path.steps, "sleep")) > 69 * UNIT
+    beside = {branch.actor.id for branch in path.branches if branch.slack_ns}
+    assert len(beside - {slowest}) == 4
+
+
+def test_a_wait_for_room_in_a_socket_leads_to_its_reader(scenes):
+    reader = scenes.actor("late-reader").id
+    wait = next(w for w in scenes.waits("upload") if (w.cause, w.waker_id) == ("socket", reader))
+    path = scenes.path("--actor", "upload", "--to", wait.start_ns + wait.dur_ns + 1)
+    (sleep,) = sleeps_in(path.steps)
+    assert sleep.actor.id == reader
+    assert waiters([sleep]) == {("upload", "socket")}
+
+
 def test_an_executor_job_queues_behind_the_one_before(scenes):
     steps = steps_of(scenes, "executor")
     (first,) = sleeps_in(steps, "first_job")
@@ -210,9 +238,10 @@ def assert_threads_only(trace, reason):
     assert not trace.rows("SELECT * FROM actors WHERE runtime IS NOT NULL")
 
 
-def test_an_isolated_python_gets_threads_and_one_line(folder):
+@pytest.mark.parametrize("flag", ["-E", "-I", "-S"])
+def test_an_isolated_python_gets_threads_and_one_line(folder, flag):
     code = "import asyncio; asyncio.run(asyncio.sleep(0.1))"
-    assert_threads_only(record(folder / "isolated.db", sys.executable, "-I", "-c", code), "-I")
+    assert_threads_only(record(folder / "isolated.db", sys.executable, flag, "-c", code), flag)
 
 
 def test_attaching_gets_threads_and_one_line(folder):

@@ -6,6 +6,7 @@ import platform
 import re
 import runpy
 import signal
+import sys
 import time
 
 import pytest
@@ -24,9 +25,11 @@ from harness import (
 )
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="tasks need x86-64")
-program = runpy.run_path(SOURCES / "tokio/build.py")["program"]
+BUILDER = runpy.run_path(SOURCES / "tokio/build.py")
+program = BUILDER["program"]
 SOURCE = (SOURCES / "tokio/src/main.rs").read_text().splitlines()
 BACKENDS = {f"backend-{delay}ms" for delay in (8, 12, 70, 15, 9)}
+NAPS = [30, 31, 50, 70, 150]
 SCHEDULERS = ["current", "multi"]
 VARIANTS = [(build, each) for build in ("release", "old", "lto", "stripped") for each in SCHEDULERS]
 EVERY_BUILD = [
@@ -41,8 +44,17 @@ EVERY_BUILD = [
     "full-channel",
     "main-join-all",
     "main-mutex",
+    "main-naps",
 ]
-ONE_BUILD = ["main-fan-out", "join", "join-all", "unordered", "naps-unordered"]
+ONE_BUILD = [
+    "main-fan-out",
+    "join",
+    "join-all",
+    "unordered",
+    "naps-join",
+    "naps-join-all",
+    "naps-unordered",
+]
 
 
 @pytest.fixture(scope="module")
@@ -199,13 +211,33 @@ def test_five_calls_in_one_task_are_five_branches(capture, scenario):
     assert beside >= BACKENDS - {"backend-70ms"}
 
 
-def test_timers_wake_a_task_through_futures_unordered(capture):
-    trace = capture("naps-unordered")
-    (task,) = tasks(trace)
-    assert length(sleeps(trace.path("--actor", str(task.id)).steps)) > 0
+def assert_five_timers(trace, task):
+    path = trace.path("--actor", str(task.id))
+    # All were set in the first poll, so the slowest is one step from there until it was due.
+    first_wait = waits(trace, task, "timer")[0]
+    slowest = longest(sleeps(path.steps))
+    assert slowest.start_ns < first_wait.start_ns
+    assert slowest.end_ns - task.start_ns >= NAPS[-1] * MS
+    beside = [branch for branch in path.branches if branch.actor.id == task.id]
+    lengths = sorted(branch.dur_ns for branch in beside)
+    # A deadline is chosen before its timer is set, and a busy machine can come in between.
+    late = first_wait.start_ns - task.start_ns
+    assert len(lengths) == 4
+    for found, nap in zip(lengths, NAPS, strict=False):
+        assert abs(found - nap * MS) <= late
     last = waits(trace, task, "timer")[-1]
     assert (last.context, last.waker_id) == ("timer", None)
-    assert last.due_ns - task.start_ns >= 70 * MS
+
+
+@pytest.mark.parametrize("scenario", ["naps-join", "naps-join-all", "naps-unordered"])
+def test_five_timers_in_one_task_are_five_branches(capture, scenario):
+    trace = capture(scenario)
+    assert_five_timers(trace, *tasks(trace))
+
+
+def test_five_timers_in_block_on_are_five_branches(capture, variant):
+    trace = capture("main-naps", *variant)
+    assert_five_timers(trace, root_of(trace))
 
 
 @pytest.mark.parametrize("scenario", ["mutex", "semaphore"])
@@ -297,6 +329,30 @@ def test_labels_of_stripped_tasks_are_stable_behind_a_wrapper(folder):
     assert first.pid != third.pid
     assert (first.name, second.name) == (third.name, fourth.name)
     assert first.name != second.name
+
+
+def test_cargo_run_is_followed(folder):
+    manifest = f"--manifest-path={SOURCES / 'tokio/Cargo.toml'}"
+    cargo_run = ["cargo", "run", "--release", "--locked", "--quiet", manifest, "channel", "multi"]
+    program("release")
+    succeed(*cargo_run, env=BUILDER["ENVIRONMENT"])
+    trace = record(folder / "cargo.db", *cargo_run, env=BUILDER["ENVIRONMENT"])
+    assert "workloads::produce" in names(sleeps(trace.path("--actor", "workloads::consume").steps))
+
+
+def test_one_path_runs_from_an_aiohttp_client_into_an_axum_server(folder):
+    client = [sys.executable, "-B", SOURCES / "asyncio/http_client.py"]
+    trace = record(folder / "axum.db", *client, program("server"))
+    assert trace.output == "priced\n"
+    fetch = trace.actor("fetch")
+    steps = trace.path("--actor", str(fetch.id)).steps
+    sleep = longest([step for step in steps if step.cause == "timer"])
+    (handler,) = trace.rows("SELECT * FROM actors WHERE id = ?", sleep.actor.id)
+    assert (fetch.runtime, handler.runtime, sleep.evidence) == ("asyncio", "tokio", "observed")
+    assert handler.pid != fetch.pid
+    assert (sleep.serving[0].actor.id, sleep.serving[0].cause) == (fetch.id, "socket")
+    assert length([sleep]) > 100 * MS
+    assert steps[0].actor.pid == steps[-1].actor.pid == fetch.pid
 
 
 @pytest.mark.parametrize("scheduler", SCHEDULERS)

@@ -1,6 +1,7 @@
 // Recognises Tokio in the files that a process maps, and probes it.
 #include "collector/runtimes/adapter.h"
 
+#include "collector/probes.h"
 #include "collector/runtimes/tokio/events.h"
 
 // Types are read while the program runs, and reading more than this would let the ring overflow.
@@ -49,6 +50,20 @@ static const struct examined_file *examine(struct host *host, struct module *mod
     return file;
 }
 
+// Where probes go on and come off one by one, the count is what takes time. Those on joins are one
+// for each type of task, and only show the slack of tasks that had ended already.
+static GArray *affordable_sites(const struct program *program)
+{
+    enum { FEW_ENOUGH = 64 };
+    GArray *sites = g_array_copy(program->sites);
+    if (probes_use_multi_links() || sites->len <= FEW_ENOUGH)
+        return sites;
+    for (size_t i = sites->len; i--;)
+        if (TOKIO_PROBE(g_array_index(sites, struct probe_site, i).cookie) == TOKIO_JOIN)
+            g_array_remove_index(sites, i);
+    return sites;
+}
+
 static void code_mapped(struct host *host, struct traced_process *traced, void **state,
                         struct module *module, uint64_t bias)
 {
@@ -66,7 +81,7 @@ static void code_mapped(struct host *host, struct traced_process *traced, void *
     }
     if (process->count == TOKIO_MAX_BINARIES)
         return;
-    g_autoptr(GArray) sites = g_array_copy(file->program->sites);
+    g_autoptr(GArray) sites = affordable_sites(file->program);
     for (size_t i = 0; i < sites->len; i++)
         g_array_index(sites, struct probe_site, i).cookie |=
             process->count << TOKIO_BINARY_SHIFT | (file->stacks ? TOKIO_COPY_FUTURE : 0);

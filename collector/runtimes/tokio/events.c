@@ -10,7 +10,8 @@ struct events *events_new(struct tasks *tasks)
                               .threads = id_map_new(g_free),
                               .roots = id_map_new(g_free),
                               .root_wakers = id_map_new(NULL),
-                              .timers = id_map_new(g_free)};
+                              .timers = id_map_new(g_free),
+                              .fired = id_map_new((GDestroyNotify)g_array_unref)};
     return events;
 }
 
@@ -18,9 +19,8 @@ void events_free(struct events *events)
 {
     if (!events)
         return;
-    roots_abandon(events);
-    GHashTable *maps[] = {events->by_address, events->threads, events->roots, events->root_wakers,
-                          events->timers};
+    GHashTable *maps[] = {events->by_address,  events->threads, events->roots,
+                          events->root_wakers, events->timers,  events->fired};
     for (size_t i = 0; i < G_N_ELEMENTS(maps); i++)
         g_hash_table_unref(maps[i]);
     g_free(events);
@@ -95,6 +95,7 @@ void begin_poll(const struct hit *hit, struct task *task)
     task->due = 0;
     hit->thread->polled = task;
     task_run(hit->tasks, hit->at, task->actor);
+    take_fired_timers(hit, task);
 }
 
 void end_poll(const struct hit *hit, struct task *task, bool stays_ready, uint32_t stack)
@@ -190,6 +191,7 @@ static void wake_by_timer(const struct hit *hit, struct task *task)
     // busy for that, a moment's turn here shows whom the root was behind.
     if (!task->type && was_waiting && thread->is_worker && due && due < thread->busy_until) {
         task_run(hit->tasks, hit->at, task->actor);
+        take_fired_timers(hit, task);
         task_suspend(hit->tasks, hit->at, task->actor, (struct awaited){.cause = CAUSE_QUEUE}, 0);
     }
 }

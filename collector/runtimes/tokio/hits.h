@@ -27,7 +27,6 @@ struct root {
     uint64_t waker;
     uint32_t stack; // where this poll left its waker; 0 if in several places
     unsigned clones;
-    int64_t polled; // when
 };
 
 struct thread {
@@ -52,6 +51,7 @@ struct events {
     GHashTable *roots;       // (thread, depth) -> struct root
     GHashTable *root_wakers; // a waker's data -> struct root
     GHashTable *timers;      // address -> who last set it
+    GHashTable *fired;       // actor -> the timers that its next poll will find fired
     uint64_t last_key;
     struct {
         uint32_t actor, thread;
@@ -86,10 +86,10 @@ void on_root_probe(const struct hit *hit, enum tokio_probe probe);
 void suspend_root(const struct hit *hit);
 struct task *root_with_waker(const struct hit *hit);
 void on_worker_end(const struct hit *hit);
-// For a process that ends inside block_on.
-void roots_abandon(struct events *events);
 
 // timers.c
 
 void on_timer_set(const struct hit *hit);
 void on_timer_fired(const struct hit *hit);
+// As a poll begins.
+void take_fired_timers(const struct hit *hit, const struct task *task);

@@ -20,6 +20,7 @@ void program_find_texts(struct program *program)
         {"driver missing", TRAIT_TAKES_DRIVER},
         {"inconsistent park state; actual = ", TRAIT_PARKS},
         {"inconsistent state in unpark", TRAIT_UNPARKS},
+        {"`async fn` resumed after completion", TRAIT_RESUMED_LATE},
     };
     const struct binary *binary = program->binary;
     const uint8_t *start = binary_bytes(binary, binary->constants, binary->constants_size);

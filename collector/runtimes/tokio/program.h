@@ -28,6 +28,7 @@ enum trait {
     TRAIT_TAKES_DRIVER = 1 << 16,
     TRAIT_PARKS = 1 << 17,
     TRAIT_UNPARKS = 1 << 18,
+    TRAIT_RESUMED_LATE = 1 << 19,
 };
 
 struct function {

@@ -32,7 +32,6 @@ static void on_poll(const struct hit *hit, struct root *root)
                                  root_name(mapped->program, hit->record->pc - mapped->bias));
     }
     root->clones = root->stack = 0;
-    root->polled = hit->at.ts;
     begin_poll(hit, task);
 }
 
@@ -95,21 +94,4 @@ struct task *root_with_waker(const struct hit *hit)
 {
     struct root *root = id_map_get(hit->events->root_wakers, hit->record->address);
     return root && root->waker == hit->record->address ? &root->task : NULL;
-}
-
-// Its last poll never returned, so the thread joins it as that poll begins.
-void roots_abandon(struct events *events)
-{
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, events->roots);
-    for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
-        const struct root *root = value;
-        if (root->task.phase != PHASE_RUNNING)
-            continue;
-        struct moment at = {.ts = root->polled + 1, .thread = root->task.thread};
-        task_suspend(events->tasks, at, root->task.actor, (struct awaited){.cause = CAUSE_QUEUE},
-                     0);
-        task_join(events->tasks, at, root->task.actor, true);
-        task_run(events->tasks, at, root->task.actor);
-    }
 }

@@ -118,7 +118,7 @@ static const char *future_of(struct program *program, struct task_type *type)
 }
 
 // The compiler merges destructors that are alike, and one name then stands for several futures.
-// A future has one type of task for each of the two schedulers.
+// A future has one type of task for each of the two schedulers. A third may be a LocalSet's.
 static bool shares_destructor(struct program *program, struct task_type *type)
 {
     unsigned others = 0;
@@ -133,7 +133,7 @@ static bool shares_destructor(struct program *program, struct task_type *type)
             return true;
         others++;
     }
-    return others > 1;
+    return others > (strstr(type->future, "{closure") ? 1 : 2);
 }
 
 // `serve<A, B>::f` becomes `serve::f`, and `<impl A>::f` stays.
@@ -179,6 +179,18 @@ static char *name_from_future(const char *future)
     return name;
 }
 
+// `file:line` of a core::panic::Location, unless that is in the runtime.
+static char *place_at(const struct binary *binary, uint64_t location)
+{
+    g_autofree char *file = binary_location_file(binary, location);
+    if (!file || strstr(file, "src/runtime/"))
+        return NULL;
+    const char *registry = strstr(file, "/registry/src/");
+    const char *crate = registry ? strchr(registry + strlen("/registry/src/"), '/') : NULL;
+    return g_strdup_printf("%s:%u", crate ? crate + 1 : file,
+                           (uint32_t)binary_word(binary, location + 16));
+}
+
 // An async function begins with a switch on its state. Case 1, that it has already returned,
 // panics with the place where the function is written.
 static char *place_in_switch(const struct binary *binary, const GArray *code, uint64_t table)
@@ -192,14 +204,8 @@ static char *place_in_switch(const struct binary *binary, const GArray *code, ui
         const struct instruction *at = instruction_at(code, i);
         g_autofree char *file =
             at->mnemonic == ZYDIS_MNEMONIC_LEA ? binary_location_file(binary, at->target) : NULL;
-        if (file) {
-            const char *registry = strstr(file, "/registry/src/");
-            const char *crate = registry ? strchr(registry + strlen("/registry/src/"), '/') : NULL;
-            return strstr(file, "src/runtime/")
-                       ? NULL
-                       : g_strdup_printf("%s:%u", crate ? crate + 1 : file,
-                                         (uint32_t)binary_word(binary, at->target + 16));
-        }
+        if (file)
+            return place_at(binary, at->target);
         if (instruction_branches(at))
             break;
     }
@@ -228,10 +234,28 @@ static char *place_from(struct program *program, uint64_t start)
     return place;
 }
 
+// One that never awaits has too few states for a switch, but has the same panic.
+static char *only_place_in(struct program *program, uint64_t function)
+{
+    g_autoptr(GArray) code = binary_decode(program->binary, function);
+    uint64_t location = 0;
+    for (size_t i = 1; i < code->len; i++) {
+        const struct instruction *call = instruction_at(code, i), *load = call - 1;
+        uint64_t callee = binary_callee(program->binary, call);
+        if (!(id_map_number(program->referrers, callee) & TRAIT_RESUMED_LATE))
+            continue;
+        if (load->mnemonic != ZYDIS_MNEMONIC_LEA || (location && location != load->target))
+            return NULL;
+        location = load->target;
+    }
+    return location ? place_at(program->binary, location) : NULL;
+}
+
 static char *place_of(struct program *program, const struct task_type *type)
 {
-    return place_from(program, search_calls(program, program_slot(program, type, TOKIO_SLOT_POLL),
-                                            40, find_own_code));
+    uint64_t body =
+        search_calls(program, program_slot(program, type, TOKIO_SLOT_POLL), 40, find_own_code);
+    return place_from(program, body) ?: only_place_in(program, body);
 }
 
 static char *label_of(struct program *program, const struct task_type *type)

@@ -7,6 +7,11 @@ struct timer {
     uint64_t tick;
 };
 
+struct fired_timer {
+    uint64_t address;
+    int64_t due;
+};
+
 static uint64_t timer_address(const struct hit *hit)
 {
     const struct mapped_program *mapped = hit->mapped;
@@ -26,6 +31,7 @@ void on_timer_set(const struct hit *hit)
     }
     struct timer *timer = entry_in(hit->events->timers, timer_address(hit), sizeof(*timer));
     *timer = (struct timer){task, actor, hit->record->state};
+    task_set_timer(hit->tasks, hit->at, timer_address(hit));
 }
 
 // A Sleep keeps its deadline, as seconds and nanoseconds, at a fixed distance from its timer. Other
@@ -59,6 +65,28 @@ static struct task *task_near(const struct hit *hit, const __u64 *words, size_t 
     return NULL;
 }
 
+static void note_fired(const struct hit *hit, const struct task *task, int64_t due)
+{
+    GArray *fired = id_map_get(hit->events->fired, task->actor);
+    if (!fired) {
+        fired = g_array_new(false, false, sizeof(struct fired_timer));
+        id_map_put(hit->events->fired, task->actor, fired);
+    }
+    g_array_append_val(fired, ((struct fired_timer){timer_address(hit), due}));
+}
+
+void take_fired_timers(const struct hit *hit, const struct task *task)
+{
+    const GArray *fired = id_map_get(hit->events->fired, task->actor);
+    if (!fired)
+        return;
+    for (size_t i = fired->len; i--;) {
+        const struct fired_timer *timer = &g_array_index(fired, struct fired_timer, i);
+        task_take_timer(hit->tasks, hit->at, timer->address, timer->due);
+    }
+    id_map_remove(hit->events->fired, task->actor);
+}
+
 void on_timer_fired(const struct hit *hit)
 {
     enum { TIMER_SIZE = 8, PADDED_TIMER_SIZE = 40 }; // in words
@@ -71,6 +99,9 @@ void on_timer_fired(const struct hit *hit)
     const struct timer *timer = id_map_get(hit->events->timers, timer_address(hit));
     if (timer && !task && timer->task->actor == timer->actor)
         task = timer->task;
+    // With another tick, it was put off at some moment that no probe shows.
+    if (timer && task && task->actor == timer->actor && timer->tick == hit->record->state && due)
+        note_fired(hit, task, due);
     id_map_remove(hit->events->timers, timer_address(hit));
 
     if (thread->firing)

@@ -65,6 +65,49 @@ async def held_lock():
         await holder
 
 
+async def open_gates(semaphore, event, condition):
+    async with semaphore:
+        await query_database(10)
+    await query_database(10)
+    event.set()
+    await query_database(10)
+    async with condition:
+        condition.notify()
+
+
+async def gates():
+    semaphore, event, condition = asyncio.Semaphore(), asyncio.Event(), asyncio.Condition()
+    spawn(open_gates(semaphore, event, condition), "gatekeeper")
+    await asyncio.sleep(0)
+    async with semaphore:
+        await event.wait()
+    async with condition:
+        await condition.wait()
+
+
+async def naps():
+    await asyncio.gather(*(asyncio.sleep(delay * MS) for delay in (8, 12, 70, 15, 9)))
+
+
+async def read_late(peer):
+    await query_database(40)
+    while await asyncio.get_running_loop().sock_recv(peer, 1 << 20):
+        pass
+
+
+async def upload():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        _, writer = await asyncio.open_connection(*listener.getsockname())
+        peer, _ = listener.accept()
+    with peer:
+        peer.setblocking(False)
+        reader = spawn(read_late(peer), "late-reader")
+        writer.write(bytes(16 << 20))
+        await writer.drain()
+        writer.close()
+        await reader
+
+
 def crunch_numbers():
     until = time.thread_time() + 40 * MS
     while time.thread_time() < until:
