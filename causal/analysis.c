@@ -15,6 +15,9 @@
 struct analysis *analysis_new(struct db *trace)
 {
     struct analysis *analysis = g_new0(struct analysis, 1);
+    // Outside a transaction every seek locks and unlocks the file, which costs more than the seek.
+    if (sqlite3_get_autocommit(db_handle(trace)))
+        db_script(trace, "BEGIN");
     analysis->db = trace;
     analysis->names = catalog_new(trace);
     analysis->spans = span_cursor_new(trace);

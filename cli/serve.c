@@ -46,6 +46,9 @@ bool serve_until_stopped(const char *path, unsigned port, bool in_browser, FILE 
                          GError **error)
 {
     g_autoptr(analysis_t) analysis = analysis_open(path, error);
+    // Each request opens the trace for itself, and between them it is not locked.
+    if (analysis)
+        db_script(analysis->db, "COMMIT");
 
     // Blocked before the server's threads exist, so that they inherit it.
     sigset_t stopping;
