@@ -1,8 +1,10 @@
 subdir('locks')
 
 causal_needs = [store, cc.find_library('m'), dependency('libcjson', include_type: 'system')]
+subdir('diff')
 subdir('fanouts')
 subdir('findings')
+subdir('whatif')
 causal = declare_dependency(
   link_with: static_library(
     'causal',
@@ -32,6 +34,7 @@ causal = declare_dependency(
       'segments.c',
       'sentences.c',
       'serving.c',
+      'statistics.c',
       'streams.c',
       'subject.c',
       'tally.c',
@@ -48,6 +51,8 @@ causal = declare_dependency(
     ],
     fanout_sources,
     findings_sources,
+    diff_sources,
+    whatif_sources,
     dependencies: causal_needs,
   ),
   dependencies: causal_needs,

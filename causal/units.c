@@ -84,6 +84,20 @@ bool parse_size(const char *text, int64_t *bytes, GError **error)
            fail_usage(error, "'%s' is not a size: write it like 512K, 64M or 2G", text);
 }
 
+bool parse_percent(const char *text, double *percent, GError **error)
+{
+    g_autofree char *plain = g_strdelimit(g_utf8_make_valid(text, -1), ",", '.');
+    const char *start = skip_spaces(plain);
+    char *end;
+    g_autofree char *digits = g_strndup(start, strspn(start, "0123456789."));
+    double number = g_ascii_strtod(digits, &end);
+    const char *rest = skip_spaces(start + strlen(digits));
+    if (end == digits || *end || *skip_spaces(rest + (*rest == '%')))
+        return fail_usage(error, "'%s' is not a percentage: write it like 10%%", text);
+    *percent = number;
+    return true;
+}
+
 struct short_text format_duration(int64_t ns)
 {
     static const char *const names[] = {"ns", "µs", "ms", "s"};

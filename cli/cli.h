@@ -16,7 +16,8 @@ struct command {
 };
 
 extern const struct command record_command, report_command, path_command, requests_command,
-    locks_command, serve_command, sql_command, export_command, doctor_command;
+    locks_command, serve_command, sql_command, export_command, whatif_command, diff_command,
+    doctor_command;
 
 // options.c
 
@@ -37,6 +38,10 @@ struct analysis *open_subject(const struct command *command, const GOptionEntry 
 // Control characters are written as escapes, so text from a trace cannot drive the terminal.
 char *printable(const char *text);
 void print_text(FILE *out, const char *text);
+// Prints the text and a newline, and empties it.
+void flush_line(FILE *out, GString *text);
+// Right-aligned in ten columns; `-` if it is negative.
+void print_duration_cell(FILE *out, int64_t ns);
 // One line on standard error.
 void tell(const char *message);
 // Prints the error, and returns the exit status that it calls for.

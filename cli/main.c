@@ -3,8 +3,9 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &record_command, &report_command, &path_command,   &requests_command, &locks_command,
-    &serve_command,  &sql_command,    &export_command, &doctor_command,
+    &record_command, &report_command, &path_command,   &requests_command,
+    &locks_command,  &serve_command,  &sql_command,    &export_command,
+    &whatif_command, &diff_command,   &doctor_command,
 };
 
 static void print_usage(FILE *out)
@@ -13,7 +14,7 @@ static void print_usage(FILE *out)
           "Usage: whywait COMMAND [ARGUMENTS]\n\n",
           out);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nStart with:\n"
           "  sudo whywait record -- make -j4\n"
           "  whywait serve trace.db\n\n"

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'diff.c',
   'doctor.c',
   'export.c',
   'locks.c',
@@ -13,4 +14,5 @@ cli_sources = files(
   'serve.c',
   'sql.c',
   'terminal.c',
+  'whatif.c',
 )

@@ -1,5 +1,6 @@
 #include <errno.h>
 
+#include "causal/units.h"
 #include "cli/cli.h"
 
 // These reorder the text around them.
@@ -29,6 +30,19 @@ void print_text(FILE *out, const char *text)
 {
     g_autofree char *safe = printable(text);
     fputs(safe, out);
+}
+
+void flush_line(FILE *out, GString *text)
+{
+    print_text(out, text->str);
+    fputc('\n', out);
+    g_string_truncate(text, 0);
+}
+
+void print_duration_cell(FILE *out, int64_t ns)
+{
+    struct short_text time = ns < 0 ? (struct short_text){"-"} : format_duration(ns);
+    fprintf(out, "%*s%s", (int)MAX(10 - g_utf8_strlen(time.text, -1), 0), "", time.text);
 }
 
 void tell(const char *message)

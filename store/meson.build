@@ -1,5 +1,5 @@
 schema_files = custom_target(
-  input: ['tables.sql', 'views.sql', 'locks.sql'],
+  input: ['tables.sql', 'views.sql', 'locks.sql', 'experiments.sql'],
   output: ['schema_files.c', 'schema_files.h'],
   command: embed,
 )
@@ -8,7 +8,7 @@ store_needs = [glib, dependency('sqlite3', version: '>= 3.37')]
 store = declare_dependency(
   link_with: static_library(
     'store',
-    ['catalog.c', 'chunk.c', 'db.c', 'guarded_sql.c', 'requests.c', 'rows.c', 'sql_values.c', 'trace.c', 'tracks.c', 'vocabulary.c', 'writer.c', schema_files],
+    ['catalog.c', 'chunk.c', 'db.c', 'guarded_sql.c', 'requests.c', 'rows.c', 'selector.c', 'sql_values.c', 'trace.c', 'tracks.c', 'vocabulary.c', 'writer.c', schema_files],
     include_directories: root,
     dependencies: store_needs,
   ),

@@ -24,6 +24,7 @@ struct db *trace_create(const char *path, bool crash_safe, GError **error)
     db_script(trace, embedded_tables_sql);
     db_script(trace, embedded_views_sql);
     db_script(trace, embedded_locks_sql);
+    db_script(trace, embedded_experiments_sql);
 #define INSERT_CAUSE(name, word, meaning)                                                         \
     if (CAUSE_##name)                                                                             \
         db_run(trace, "INSERT INTO causes VALUES (?, ?, ?)", DB_INT(CAUSE_##name), DB_TEXT(word), \
@@ -102,6 +103,7 @@ void trace_copy_names(struct db *trace, const char *raw_path)
                      "INSERT INTO capture SELECT * FROM raw.capture;"
                      "INSERT INTO request_groups SELECT * FROM raw.request_groups;"
                      "INSERT INTO _requests SELECT * FROM raw._requests;"
+                     "INSERT INTO delays SELECT * FROM raw.delays;"
                      "INSERT INTO _calls SELECT * FROM raw._calls;"
                      "INSERT INTO _actors SELECT * FROM raw._actors;"
                      "INSERT INTO _marks SELECT * FROM raw._marks;"

@@ -46,8 +46,13 @@ void for_each_seed(unsigned count, void (*test)(GRand *random));
 void check_graph(struct analysis *analysis);
 // Steps tile the subject, and its boxes are few, acyclic, and sum to its duration.
 void check_path(struct analysis *analysis, const struct path *path);
-// check_path() for every actor's whole life, and for a random interval of it.
+// check_path() for every actor's whole life, and for a random interval of it; and check_replays().
 void check_every_path(struct analysis *analysis, GRand *random);
+
+// replays.c
+
+// Unchanged, every operation ends when it did; changed at random, none ends before its causes.
+void check_replays(struct analysis *analysis, GRand *random);
 
 typedef struct fixture fixture_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(fixture_t, fixture_free)

@@ -76,6 +76,7 @@ static int64_t random_time(GRand *random, int64_t from, int64_t to)
 
 void check_every_path(struct analysis *analysis, GRand *random)
 {
+    check_replays(analysis, random);
     int64_t actors = db_int(analysis->db, 0, "SELECT max(id) FROM actors");
     for (uint32_t actor = 1; actor <= actors; actor++) {
         struct subject subject = whole_life(analysis, actor);

@@ -1,7 +1,7 @@
 cmocka = dependency('cmocka', include_type: 'system')
 test_support = static_library(
   'test_support',
-  ['fixture.c', 'invariants.c'],
+  ['fixture.c', 'invariants.c', 'replays.c'],
   dependencies: [causal, cmocka],
 )
 
@@ -11,6 +11,7 @@ unit_tests = {
   'nonsense': [],
   'scenarios': ['script.c'],
   'simulated': ['simulator.c', 'simulator_programs.c'],
+  'statistics': [],
   'timeline': [],
   'units': [],
   'wall_clock': [],

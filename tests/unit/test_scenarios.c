@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "causal/fold.h"
+#include "causal/whatif/whatif.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/script.h"
 
@@ -105,11 +106,33 @@ static char *boxes_as_text(struct analysis *analysis, const struct path *path, b
     return g_string_free(text, false);
 }
 
+static char *prediction_as_text(struct analysis *analysis, struct subject subject, const char *list)
+{
+    g_autoptr(GArray) speedups = speedups_new();
+    g_autoptr(GError) error = NULL;
+    require(speedups_parse(list, speedups, &error), "%s", error->message);
+    g_autofree char *text = whatif_document(
+        analysis, &(struct whatif_question){subject, speedups, true, false}, &error);
+    if (!text)
+        return g_strconcat(error->message, "\n", NULL);
+    g_autoptr(cJSON) document = cJSON_Parse(text);
+    const cJSON *limit = cJSON_GetObjectItem(document, "bottleneck");
+    return g_strdup_printf(
+        "%g %s%s\n", in_ms((int64_t)cJSON_GetObjectItem(document, "predicted_ns")->valuedouble),
+        cJSON_GetObjectItem(limit, "name")->valuestring,
+        cJSON_IsTrue(cJSON_GetObjectItem(limit, "takes_over")) ? " takes over" : "");
+}
+
 static char *answer(struct analysis *analysis, const char *question)
 {
     if (g_str_has_prefix(question, "SELECT "))
         return rows_as_text(analysis->db, question);
     g_auto(GStrv) words = split_words(question);
+    g_autofree char *speedups = NULL;
+    if (g_str_equal(words[0], "whatif")) {
+        speedups = words[1];
+        memmove(words + 1, words + 2, g_strv_length(words + 1) * sizeof(*words));
+    }
     unsigned count = g_strv_length(words);
     require(count == 1 || count == 2 || count == 4, "bad question: %s", question);
     struct subject_choice choice = {.from = count == 4 ? words[2] : NULL,
@@ -121,6 +144,8 @@ static char *answer(struct analysis *analysis, const char *question)
     struct subject subject;
     g_autoptr(GError) error = NULL;
     require(subject_choose(analysis, choice, &subject, &error), "%s", error->message);
+    if (speedups)
+        return prediction_as_text(analysis, subject, speedups);
     g_autoptr(path_t) path = analysis_path(analysis, subject);
     check_path(analysis, path);
     if (g_str_equal(words[0], "path"))

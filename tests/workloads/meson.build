@@ -17,6 +17,7 @@ workloads = [
   'sleeper',
   'stuck',
   'upstream',
+  'tunable',
   'wait_descriptors',
   'wait_disk',
   'wait_threads',

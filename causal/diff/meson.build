@@ -1,0 +1,1 @@
+diff_sources = files('changes.c', 'comparison.c', 'diff.c', 'profile.c')
