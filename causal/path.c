@@ -511,7 +511,9 @@ static void walk_ready(struct walk *walk, const struct span *span)
         return;
     }
     struct step step = {.state = STATE_READY,
-                        .cause = queued ? CAUSE_QUEUE : CAUSE_CPU,
+                        .cause = queued                         ? CAUSE_QUEUE
+                                 : span->flags & SPAN_THROTTLED ? CAUSE_THROTTLED
+                                                                : CAUSE_CPU,
                         .node = node_id(span->serial, STATE_READY)};
     memcpy(step.behind, span->behind, sizeof(step.behind));
     emit(walk, span->woke, step);
@@ -555,6 +557,18 @@ static bool enter_polled_task(struct walk *walk, const struct span *span)
     // Otherwise its task's history is the cause, and the thread's own parks are not.
     if (walk->at.via || walk->at.reader == span->actor || span->actor == walk->path->subject.actor)
         bound(walk, floor, (struct exit){.action = RETURN});
+    move_to(walk, span->partner, walk->link, walk->at.inferred);
+    return true;
+}
+
+// So does a task's time inside another's poll, unless that is as brief as any call.
+static bool enter_borrower(struct walk *walk, const struct span *span)
+{
+    enum { BRIEF_NS = 1000000 };
+    if (!(span->flags & SPAN_LENT) || !span->partner || span->end - span->start < BRIEF_NS ||
+        walk->exits->len >= MAX_NESTING)
+        return false;
+    bound(walk, span->start, (struct exit){.action = RETURN});
     move_to(walk, span->partner, walk->link, walk->at.inferred);
     return true;
 }
@@ -616,7 +630,7 @@ static void advance(struct walk *walk)
     }
     if (span.end < walk->now)
         emit_unknown(walk, span.end, 0);
-    else if (enter_polled_task(walk, &span))
+    else if (enter_polled_task(walk, &span) || enter_borrower(walk, &span))
         return;
     else if (walk->now > span.ran)
         emit(walk, span.ran,

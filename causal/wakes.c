@@ -47,6 +47,7 @@ static uint32_t wait_flags(const struct event *event)
 {
     return (event->flags & EVENT_FOR_ROOM ? SPAN_FOR_ROOM : 0) |
            (event->flags & EVENT_BROADCAST ? SPAN_BROADCAST : 0) |
+           (event->flags & EVENT_LIKELY ? SPAN_INFERRED : 0) |
            (event->flags & EVENT_THROTTLED ? SPAN_THROTTLED : 0) |
            (event->flags & EVENT_ANY ? SPAN_ANY : 0) | (event->flags & EVENT_IDLE ? SPAN_IDLE : 0);
 }
@@ -235,12 +236,22 @@ static void stop(struct live *live, struct life *life, const struct event *event
         finish_sending(life);
 }
 
+// The task inside whose poll this one is being polled, if any.
+static struct life *lender_of(struct live *live, const struct life *task)
+{
+    struct life *outer = id_map_get(live->lives, task->outer);
+    return outer && outer->state == STATE_RUNNING ? outer : NULL;
+}
+
 static void end_poll(struct live *live, struct life *task)
 {
     struct life *thread = id_map_get(live->lives, task->carrier);
     task->carrier = 0;
     if (!thread || thread->task != task->actor)
         return;
+    struct life *lender = lender_of(live, task);
+    if (lender)
+        split_running(live, lender);
     thread->task = id_map_get(live->lives, task->outer) ? task->outer : 0;
     if (thread->state == STATE_RUNNING)
         split_running(live, thread);
@@ -327,6 +338,11 @@ static void begin_poll(struct live *live, struct life *task, struct life *thread
     task->span.partner = thread->actor;
     task->span.cpu = thread->span.cpu;
     become_running(live, task);
+    struct life *lender = lender_of(live, task);
+    if (lender) {
+        split_running(live, lender);
+        lender->span.flags |= SPAN_LENT;
+    }
 }
 
 static void get_cpu(struct live *live, struct life *life, const struct life *thread, unsigned cpu)

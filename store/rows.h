@@ -32,6 +32,7 @@ enum span_flag {
     SPAN_RIVAL = 1 << 19,     // it owed a reply, and was woken by the server of another connection
     SPAN_BROADCAST = 1 << 20, // woken together with every other waiter
     SPAN_THROTTLED = 1 << 21, // ready, but without CPU quota
+    SPAN_LENT = 1 << 28,      // another task was being polled inside this one's poll
 };
 
 enum message_flag {

@@ -136,6 +136,7 @@ enum event_flag {
     EVENT_IDLE = 1 << 15, // a worker with nothing to do
     // WAKE
     EVENT_INTERRUPTED = 1 << 16, // by a signal: what it waited for has not come
+    EVENT_LIKELY = 1 << 17,      // `other` is only the likeliest waker
     // SUSPEND
     EVENT_RETRY = 1 << 24,     // it has not had the lock since it last slept for it
     EVENT_BROADCAST = 1 << 25, // WAKE: its waker asked to wake every waiter

@@ -112,6 +112,7 @@ static uint32_t flag_named(const char *word)
         {"throttled", EVENT_THROTTLED},
         {"idle", EVENT_IDLE},
         {"interrupted", EVENT_INTERRUPTED},
+        {"likely", EVENT_LIKELY},
         {"retry", EVENT_RETRY},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)

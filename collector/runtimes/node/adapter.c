@@ -35,6 +35,9 @@ static void code_mapped(struct host *host, struct traced_process *process, void 
         return;
     struct node *node = *state = *state ?: g_new0(struct node, 1);
     node->parts = node->parts ?: g_array_new(false, false, sizeof(struct part));
+    for (size_t i = 0; i < node->parts->len; i++)
+        if (g_array_index(node->parts, struct part, i).module == module)
+            return;
     g_array_append_val(node->parts, ((struct part){module, bias}));
     node->is_named_node |= is_node;
 }

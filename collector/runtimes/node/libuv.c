@@ -208,9 +208,20 @@ void libuv_on_probe(struct libuv *libuv, struct moment at, const struct probe_re
 void libuv_note_run(struct libuv *libuv, int64_t from, struct moment at, uint32_t task)
 {
     GQueue *queued = &thread_of(libuv, at.thread)->queued;
-    for (struct sighting job; take_before(queued, at.ts, &job);)
-        if (job.at.ts >= from)
-            task_set_parent(libuv->tasks, job.job, task);
+    // Runs nest, and an inner one is told first. So earlier jobs may yet find their parent.
+    GList *link = queued->tail;
+    while (link) {
+        GList *earlier = link->prev;
+        const struct sighting *job = link->data;
+        if (job->at.ts < from)
+            break;
+        if (job->at.ts < at.ts) {
+            task_set_parent(libuv->tasks, job->job, task);
+            g_free(link->data);
+            g_queue_delete_link(queued, link);
+        }
+        link = earlier;
+    }
 }
 
 uint32_t libuv_finished_job(struct libuv *libuv, int64_t since, struct moment at,

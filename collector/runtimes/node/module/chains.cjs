@@ -110,6 +110,11 @@ function rankOf({ site }) {
 }
 
 class Chain {
+  /** @type {Task | null} */
+  task = null;
+  /** @type {Chain | null} the one whose function called this one's */
+  caller = null;
+
   /** @param {Link} step */
   constructor(step) {
     this.innermost = this.outermost = this.namer = step;
@@ -129,6 +134,10 @@ class Chain {
     this.outermost = this.outermost.outer = step;
     const isBetter = step.site?.shape === Shape.AWAIT ? 1 : 0;
     if (!step.site || rankOf(step) + isBetter > rankOf(this.namer)) this.namer = step;
+  }
+
+  calledAt() {
+    return Math.min((this.outermost.result ?? this.innermost).createdAt, this.innermost.createdAt);
   }
 
   name() {
@@ -171,18 +180,36 @@ function findChains(made) {
   return chains;
 }
 
-/** @param {Chain} chain */
-function fork(chain) {
-  const task = new tasks.Task();
-  const { createdAt } = chain.innermost;
+/** @param {Chain} chain @returns {Task} a new one, announced after that of its caller */
+function spawn(chain) {
+  if (chain.task) return chain.task;
+  const parent = chain.caller ? spawn(chain.caller) : tasks.state.current;
+  const task = (chain.task = new tasks.Task());
   const { result } = chain.outermost;
   task.rank = rankOf(chain.namer);
   task.run = tasks.state.run;
   if (!task.rank && result) result.resultOf = task;
   chain.giveTo(task);
+  tasks.spawn(task, chain.name(), parent, chain.calledAt());
+  return task;
+}
+
+// An async function runs inside its caller until its first await.
+/** @param {Chain[]} chains in the order in which they returned */
+function fork(chains) {
   tasks.keepCall();
-  tasks.spawn(task, chain.name(), tasks.state.current, createdAt);
-  if (!chain.innermost.isReady()) tasks.suspend(task, createdAt + 1);
+  let caller = null;
+  for (let i = chains.length; i--; ) {
+    const chain = chains[i];
+    while (caller && caller.calledAt() > chain.calledAt()) caller = caller.caller;
+    chain.caller = caller;
+    caller = chain;
+  }
+  for (const chain of chains) {
+    const task = spawn(chain);
+    tasks.resume(task, null, 0, chain.calledAt() + 1);
+    tasks.suspend(task, chain.outermost.createdAt + 2);
+  }
 }
 
 /** @type {(chain: Chain, task: Task) => boolean} */
@@ -197,10 +224,13 @@ function outshines(chain, task) {
 function fold(made, resumed) {
   const last = made[made.length - 1];
   if (made.length > 2) findElements(made);
-  for (const chain of findChains(made)) {
-    if (resumed && chain.outermost === last && !outshines(chain, resumed)) chain.giveTo(resumed);
-    else fork(chain);
+  const chains = findChains(made);
+  const own = chains.length > 0 ? chains[chains.length - 1] : null;
+  if (resumed && own?.outermost === last && !outshines(own, resumed)) {
+    own.giveTo(resumed);
+    chains.pop();
   }
+  if (chains.length > 0) fork(chains);
 }
 
 module.exports = { Link, makeRelay, fold };

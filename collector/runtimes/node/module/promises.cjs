@@ -39,16 +39,16 @@ function linkOf(promise) {
 function init(hook, promise, parentPromise) {
   const parent = parentPromise && linkOf(parentPromise);
   const link = new Link();
+  const ts = (link.createdAt = now());
   links.set(promise, link);
+  endsWithStep = parent !== undefined;
   if (made.length >= MAX_MADE && !parent) foldMade();
   made.push(link);
-  endsWithStep = parent !== undefined;
   if (!parent) {
     madeResult = true;
     return;
   }
   link.parent = parent;
-  const ts = (link.createdAt = now());
   if (parent.settledAt) state.queued++;
   else parent.waiters++;
   if ((madeResult || !parent.settledAt) && state.jobsInRun < MAX_TRACED_JOBS)
