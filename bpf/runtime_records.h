@@ -82,3 +82,11 @@ struct frames_record {
 // The collector writes an image here once its probes are on, and a file's key if it needs none.
 // Probes that wait for a module's first marks are announced by the image's complement.
 enum { RELEASE_SLOTS = 4096 };
+
+// How far a held program has got. Its slot is its tid modulo HOLD_SLOTS.
+enum { HOLD_SLOTS = 256 };
+
+struct hold_start {
+    __u64 image, ts;
+    __u32 calls, ran_out;
+};

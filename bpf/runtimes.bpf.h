@@ -215,11 +215,7 @@ static __always_inline void note_loop_call(__u32 cookie)
 // Probes go on after exec, and a program could have spawned its tasks by then. So its first
 // system calls are each delayed a little, until the collector has looked at it. Unlike a stop
 // signal, this is invisible to its parent and ends when the collector does.
-enum { HOLD_SLICE_NS = 4000000, HOLD_LIMIT_NS = 250000000, HOLD_SPINS = 64, HOLD_SLOTS = 256 };
-
-struct hold_start {
-    __u64 image, ts;
-};
+enum { HOLD_SLICE_NS = 4000000, HOLD_LIMIT_NS = 250000000, HOLD_SPINS = 64 };
 
 SHARED_ARRAY(hold_starts, struct hold_start, HOLD_SLOTS);
 SHARED_ARRAY(released, __u64, RELEASE_SLOTS);
@@ -278,9 +274,12 @@ static __always_inline void hold(struct task_struct *task, __u8 *mark, struct pt
     if (first && first->image != image)
         *first = (struct hold_start){image, start};
     if (!first || !total || is_released(image) || start - first->ts > HOLD_LIMIT_NS) {
+        if (first && !is_released(image))
+            first->ran_out = true;
         *mark &= ~MARK_HELD;
         return;
     }
+    first->calls++;
     spin(image, start + HOLD_SLICE_NS);
     __sync_fetch_and_add(total, bpf_ktime_get_ns() - start);
 }

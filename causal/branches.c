@@ -14,6 +14,7 @@ struct search {
     GArray *branches;
     GHashTable *index;    // set of (actor, peer) in `branches`
     GHashTable *involved; // actors on the path or at the end of a branch
+    GHashTable *workers;  // names of threads
 };
 
 static const struct step *step_of(const struct path *path, uint32_t actor, int64_t ts)
@@ -55,6 +56,8 @@ static void consider_own_wait(struct search *search, const struct message *messa
     branch.actor = wait.actor;
     branch.end = wait.end;
     branch.own_wait = wait;
+    if (step && step->state == STATE_WAITING)
+        branch.slack = MAX(branch.slack, step->end - wait.end);
     g_array_append_val(search->branches, branch);
     if (wait.resource)
         id_map_put_number(search->index, id_pair(wait.actor, wait.resource), true);
@@ -64,6 +67,31 @@ static bool is_dependency(const struct span *span)
 {
     return span->waker.serial && (!is_contention(span) || span->cause == CAUSE_FUTEX) &&
            !(span->flags & (SPAN_SPURIOUS | SPAN_SPAWNED | SPAN_INTERRUPTED));
+}
+
+// A thread that runs a task to its end only parks meanwhile, and whoever unparks it is a courier.
+static int64_t start_of_root(const struct search *search, const struct message *message)
+{
+    const struct actor *joined = catalog_actor(search->analysis->names, message->sender.actor);
+    const struct actor *joiner = catalog_actor(search->analysis->names, message->read.actor);
+    bool is_root = message->cause == CAUSE_JOIN && message->flags & MESSAGE_AWAITED &&
+                   joined->is_task && !joiner->is_task;
+    return is_root ? joined->start : INT64_MAX;
+}
+
+static void note_worker(struct search *search, uint32_t id)
+{
+    const struct actor *actor = catalog_actor(search->analysis->names, id);
+    if (id && !actor->is_task)
+        g_hash_table_add(search->workers, (char *)actor->name);
+}
+
+// One of a pool that only runs or wakes the path's tasks. A name that was inherited tells nothing.
+static bool is_worker(const struct search *search, uint32_t id, uint32_t parent)
+{
+    const struct actor *actor = catalog_actor(search->analysis->names, id);
+    return !actor->is_task && g_hash_table_contains(search->workers, actor->name) &&
+           !g_str_equal(actor->name, catalog_actor(search->analysis->names, parent)->name);
 }
 
 // Goes back through an actor on the path. An input could have come later by as long as the actor
@@ -78,11 +106,17 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
     struct message message;
     bool has_message = message_next(db, messages, &message);
     struct span span = {.start = last->end};
+    int64_t parked_since = INT64_MAX;
     while (span.start > path->subject.from &&
            span_before(search->analysis->spans, actor, span.start, &span)) {
         // The inputs of a loop that serves several requests at once may be for any of them.
         if (path->subject.request && span.flags & (SPAN_ANSWERED | SPAN_REQUEST))
             break;
+        note_worker(search, span.flags & SPAN_TASK      ? span.partner
+                            : span.start > parked_since ? span.waker.actor
+                                                        : 0);
+        if (span.start > parked_since)
+            continue;
         const struct step *step = busy_step_of(path, actor, span.ran + 1);
         if (step && !step->via) {
             anchor = step;
@@ -96,6 +130,9 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
             branch.link = message.cause == CAUSE_JOIN ? LINK_JOIN : LINK_MESSAGE;
             branch.inferred = message.flags & MESSAGE_INFERRED;
             branch.peer = message.cause == CAUSE_SOCKET ? message.resource : 0;
+            if (message.read.ts > span.end)
+                continue;
+            parked_since = MIN(parked_since, start_of_root(search, &message));
             if (message.flags & MESSAGE_OWN_WAIT)
                 consider_own_wait(search, &message, branch);
             else if (!(message.flags & MESSAGE_WOKE) && message.sender.actor != actor &&
@@ -140,7 +177,7 @@ static void add_children(struct search *search, GHashTable *parents, GArray *bra
         int64_t born = sqlite3_column_int64(row, 2), ended = sqlite3_column_int64(row, 3);
         const struct step *fork = path_step_before(path, born);
         if (!fork || !id_map_get(parents, parent) || ended <= born ||
-            id_map_get(search->involved, child))
+            id_map_get(search->involved, child) || is_worker(search, child, parent))
             continue;
         // A parent that spawns several is on the path only up to one of them.
         for (int back = 0;
@@ -286,7 +323,8 @@ GArray *branches_find(struct analysis *analysis, const struct path *path)
     g_autoptr(GHashTable) index = id_map_new(NULL);
     g_autoptr(GHashTable) involved = id_map_new(NULL);
     g_autoptr(GHashTable) scanned = id_map_new(NULL);
-    struct search search = {analysis, path, candidates, index, involved};
+    g_autoptr(GHashTable) workers = g_hash_table_new(g_str_hash, g_str_equal);
+    struct search search = {analysis, path, candidates, index, involved, workers};
     for (size_t i = path->steps->len; i--;) {
         const struct step *step = path_step(path, i);
         id_map_put_number(involved, step->actor, true);

@@ -20,6 +20,11 @@ static GList *lives_in_order(struct live *live)
 static void on_gap(struct live *live, const struct event *event)
 {
     int64_t start = live->now, end = MAX(event->value, live->now);
+    // Probes were late. Threads were seen all along, and a task is unknown until it is first seen.
+    if (event->flags & EVENT_TASK) {
+        db_run(live->db, "INSERT INTO gaps VALUES (?, ?, NULL)", DB_INT(start), DB_INT(end));
+        return;
+    }
     db_run(live->db, "INSERT INTO gaps VALUES (?, ?, ?)", DB_INT(start), DB_INT(end),
            DB_INT(event->bytes));
     live->gap_end = MAX(live->gap_end, end);

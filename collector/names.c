@@ -65,11 +65,17 @@ bool is_library_frame(const char *module_path, const char *function, const char 
                                 "parking_lot", "lock_api::", "<lock_api::", "<parking_lot",
                                 "pthread_", "sem_", "whywait_", "runtime.", "runtime/", "syscall.",
                                 "internal/", "sync.")) ||
-           starts_with_any(
-               function ? function + (*function == '<') : NULL,
-               LIST("tokio::", "mio::", "futures_util::", "futures_core::", "futures_task::")) ||
+           starts_with_any(function ? function + (*function == '<') : NULL,
+                           LIST("tokio::", "mio::", "futures_util::", "futures_core::",
+                                "futures_task::", "&mut F as core::")) ||
            starts_with_any(file, LIST("/usr/include/", "/rustc/", "library/")) ||
            contains_any(file, LIST("/include/c++/")) || (function && is_libc_function(function));
+}
+
+bool polls_a_task(const char *function)
+{
+    return starts_with_any(function, LIST("tokio::runtime::task::raw::poll",
+                                          "tokio::runtime::task::harness::Harness<T,S>::poll"));
 }
 
 bool is_parking_lock(const char *function)

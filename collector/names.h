@@ -13,3 +13,5 @@ bool is_library_frame(const char *module_path, const char *function, const char 
 enum cause futex_purpose(const char *function);
 // Whether it is a lock that sleeps by parking its thread.
 bool is_parking_lock(const char *function);
+// Whether a task's stack ends here. The frames beyond are its thread's, and say nothing about it.
+bool polls_a_task(const char *function);

@@ -31,7 +31,7 @@ struct probes {
     struct ring_buffer *ring;
     GPtrArray *links;
     int wakeups; // an epoll descriptor
-    struct shared_array losses, memo, switched_on, released, held_ns;
+    struct shared_array losses, memo, switched_on, released, held_ns, hold_starts;
     struct shared_array lock_queue, lock_entries, lock_sleepers;
     enum scope scope;
     int cpus;
@@ -158,6 +158,7 @@ static bool load(struct probes *probes, struct settings *settings, GError **erro
     probes->ring = ring_buffer__new(bpf_map__fd(map(probes, "ring")), on_record, probes, NULL);
     if (!probes->ring || !share(probes, "losses", &probes->losses) ||
         !share(probes, "memo", &probes->memo) || !share(probes, "released", &probes->released) ||
+        !share(probes, "hold_starts", &probes->hold_starts) ||
         !share(probes, "held_ns", &probes->held_ns) ||
         !share(probes, "lock_queue", &probes->lock_queue) ||
         !share(probes, "lock_entries", &probes->lock_entries) ||
@@ -256,8 +257,9 @@ void probes_free(struct probes *probes)
         close(probes->wakeups);
     ring_buffer__free(probes->ring);
     const struct shared_array arrays[] = {
-        probes->losses,       probes->memo,          probes->switched_on, probes->lock_queue,
-        probes->lock_entries, probes->lock_sleepers, probes->released,    probes->held_ns};
+        probes->losses,     probes->memo,         probes->switched_on,
+        probes->lock_queue, probes->lock_entries, probes->lock_sleepers,
+        probes->released,   probes->held_ns,      probes->hold_starts};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         if (arrays[i].data)
             munmap(arrays[i].data, arrays[i].size);
@@ -372,6 +374,13 @@ bool probes_use_multi_links(void)
 void probes_release(struct probes *probes, uint64_t key)
 {
     ((volatile uint64_t *)probes->released.data)[key % RELEASE_SLOTS] = key;
+}
+
+const struct hold_start *probes_hold(const struct probes *probes, uint32_t pid, uint64_t image)
+{
+    const struct hold_start *hold =
+        (struct hold_start *)probes->hold_starts.data + pid % HOLD_SLOTS;
+    return hold->image == image ? hold : NULL;
 }
 
 uint64_t probes_held_ns(const struct probes *probes)

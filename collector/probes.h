@@ -4,7 +4,7 @@
 // process's descriptors, so nothing stays attached if it dies.
 #pragma once
 
-#include "bpf/records.h"
+#include "bpf/runtime_records.h"
 #include "store/db.h"
 
 struct probes;
@@ -41,6 +41,8 @@ int probes_program(struct probes *probes, const char *name);
 bool probes_use_multi_links(void);
 // Ends, or prevents, the start-up hold of an image or of a program's file.
 void probes_release(struct probes *probes, uint64_t key);
+// NULL if the program has not come to be held.
+const struct hold_start *probes_hold(const struct probes *probes, uint32_t pid, uint64_t image);
 uint64_t probes_held_ns(const struct probes *probes);
 
 // See bpf/lock_records.h. All are NULL if the kernel has no contention tracepoints.

@@ -22,6 +22,7 @@ struct point {
     bool is_parking_lock;
     enum lock_style lock_style;
     bool is_idling;
+    bool polls_task;
     bool is_go;     // and so named in full already
     int frame_size; // of Go code; -1 if its stack ends here
 };
@@ -119,6 +120,7 @@ static const struct point *module_point(struct stacks *stacks, struct module *mo
                             .futex_purpose = futex_purpose(name),
                             .rules = module_frame(module, address),
                             .is_parking_lock = is_parking_lock(name),
+                            .polls_task = polls_a_task(name),
                             .lock_style = lock_style_of(name)};
     struct frame frame = {name, .library = is_library_frame(module->path, name, NULL)};
     writer_frames(stacks->writer, point->id, &frame, 1);
@@ -227,7 +229,7 @@ uint32_t stacks_unwind(struct stacks *stacks, struct address_space *space, const
     bool remember = memo_seed;
     while (depth < MAX_FRAMES) {
         const struct point *point = points[depth++] = point_of(stacks, space, &unwinder);
-        if (!find_caller(space, point, &unwinder) ||
+        if (point->polls_task || !find_caller(space, point, &unwinder) ||
             !(code_of(space, &unwinder) || could_be_code(&unwinder)))
             break;
         if (unwinder.slot >= sp) {

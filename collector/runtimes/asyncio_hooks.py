@@ -141,7 +141,7 @@ def on_schedule(callback: object, arguments: tuple[Any, ...], handle: object) ->
             if task is not thread.task:
                 thread.scheduled(task, arguments)
             return None
-        origin = thread.cause()
+        origin: Origin = thread.cause()
         if handle is not None:
             origins[id(handle)] = origin, ref(handle, partial(origins.pop, id(handle)))
         return origin

@@ -22,8 +22,6 @@ static const struct adapter *const adapters[ADAPTER_LIMIT] = {
 };
 
 enum { MAX_DEAD_LINKS = 128 };
-// A program makes enough system calls before its first task to be held for this long.
-enum { SURELY_HELD_NS = 80000000 };
 
 struct hosted_process {
     struct traced_process views[ADAPTER_LIMIT];
@@ -173,6 +171,26 @@ void host_code_mapped(struct host *host, const struct address_space *space,
         release_if_ready(host, process, space->image);
 }
 
+static bool outran_its_probes(struct host *host, const struct address_space *space,
+                              uint64_t began_ns)
+{
+    // No runtime has a task before this many system calls. whywait.h has a wait of its own.
+    enum { START_UP_CALLS = 20, OWN_WAIT_NS = 500000000 };
+    const struct hold_start *hold = probes_hold(host->probes, space->pid, space->image);
+    return hold ? hold->ran_out || hold->calls > START_UP_CALLS
+                : monotonic_ns() - began_ns > OWN_WAIT_NS;
+}
+
+static void record_late_start(struct host *host, uint64_t began_ns)
+{
+    uint64_t start = *host->sink.start_ns;
+    writer_event(host->sink.writer, &(struct event){.kind = EVENT_GAP,
+                                                    .flags = EVENT_TASK,
+                                                    .ts = (int64_t)(MAX(began_ns, start) - start),
+                                                    .value = (int64_t)(monotonic_ns() - start)});
+    host_warn(host, "a program's probes went on late, so its first tasks may be missing");
+}
+
 void host_process_began(struct host *host, const struct address_space *space,
                         enum process_origin origin, uint64_t program_key, uint64_t began_ns)
 {
@@ -193,11 +211,11 @@ void host_process_began(struct host *host, const struct address_space *space,
     // Most forks are about to exec, so runtimes do not probe them, and they are never held.
     if (origin == ORIGIN_FORK)
         return;
+    if (origin == ORIGIN_EXEC && process->was_probed && outran_its_probes(host, space, began_ns))
+        record_late_start(host, began_ns);
     release_if_ready(host, process, space->image);
     if (program_key && !process->was_probed && !process->is_held)
         probes_release(host->probes, program_key);
-    if (origin == ORIGIN_EXEC && process->was_probed && monotonic_ns() - began_ns > SURELY_HELD_NS)
-        host_warn(host, "a program's probes went on late, so its first tasks may be missing");
 }
 
 void host_record(struct host *host, const struct address_space *space, struct moment moment,

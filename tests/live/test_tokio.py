@@ -375,6 +375,27 @@ def test_attaching_finds_tasks_and_leaves_the_program_running(folder, scheduler)
     assert {wait.waker_id for wait in waits(trace, old, "join")} >= {t.id for t in ticks[1:-1]}
 
 
+def test_a_program_that_outruns_its_probes_leaves_a_gap(folder):
+    file = folder / "late.db"
+    script = 'echo; read line; "$0" ticking multi & read line; kill $!'
+    with started(
+        WHYWAIT, "record", "-o", file, "--", "sh", "-c", script, program("release")
+    ) as recorder:
+        recorder.stdout.readline()
+        recorder.send_signal(signal.SIGSTOP)
+        print(file=recorder.stdin, flush=True)
+        assert recorder.stdout.readline() == "ready 0\n"
+        missed = time.monotonic_ns()
+        recorder.send_signal(signal.SIGCONT)
+        assert "probes went on late" in recorder.stderr.readline()
+        recorder.communicate("\n")
+    trace = Trace(file)
+    (gap,) = trace.rows("SELECT * FROM gaps")
+    assert gap.start_ns < missed - trace.capture["start_monotonic_ns"] < gap.end_ns
+    assert (gap.lost_events, trace.capture["lost_events"]) == (None, 0)
+    assert all(task.start_ns > gap.start_ns for task in all_tasks(trace))
+
+
 def test_an_unknown_version_gives_threads_and_one_line(folder):
     source = """
         __asm__(".ident \\"rustc\\"");
