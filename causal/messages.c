@@ -84,6 +84,12 @@ static void explain_wait(struct live *live, struct life *life, const struct even
     struct span *span = &life->span;
     bool on_anything = !span->resource && (span->flags & (SPAN_ANY | SPAN_QUEUED));
     bool on_listener = event->flags & EVENT_OPENING && span->cause == CAUSE_SOCKET;
+    // Nothing is sent when a Unix socket or a pipe is closed.
+    if (on_anything && !life->consumed && !match->found && event->flags & EVENT_CLOSING &&
+        span->context == CONTEXT_DRIVER) {
+        span->cause = event->cause;
+        span->resource = event->resource;
+    }
     if (life->consumed || span->flags & SPAN_FOR_ROOM || !match->found ||
         !(on_anything || on_listener || span->resource == event->resource))
         return;
