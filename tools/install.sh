@@ -121,10 +121,25 @@ install_current_go() {
     ln -sfn "$module" "$folder/current"
 }
 
+# The tests need the newest long-term Node.js beside the one on PATH.
+install_newest_node() {
+    local major=26
+    local folder=$PWD/.cache/node-$major
+    if [[ -x $folder/bin/node ]]; then return; fi
+    if ! command -v micromamba >/dev/null; then
+        say "some of tests/live/test_node.py will fail: install micromamba, or unpack Node.js $major" \
+            "so that $folder/bin/node exists"
+        return
+    fi
+    say "installing Node.js $major into .cache/node-$major"
+    micromamba create -qy -p "$folder" --override-channels -c conda-forge "nodejs=$major" >&2
+}
+
 install_test_tools() {
     install_build_packages "${test_packages[@]}"
     prefer_real_perf
     install_current_go
+    install_newest_node
     install_python_tools
     install_web_packages
 }

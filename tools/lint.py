@@ -63,6 +63,17 @@ def check_style(tally: Tally) -> None:
             flags = ["--edition=2021", "-Dwarnings", "--emit=metadata", "--out-dir", scratch]
             tally.check(f"clippy {program}", succeeds("clippy-driver", *flags, program))
     check_go(tally)
+    check_node_module(tally)
+
+
+def check_node_module(tally: Tally) -> None:
+    tools, module = Path("web/node_modules/.bin"), "collector/runtimes/node/module"
+    folders = [module, "tests/workloads/node"]
+    eslint = ["--config", "web/eslint.node.js", "--max-warnings=0"]
+    prettier = ["--config", "web/.prettierrc.json", "--check", "--log-level=warn"]
+    tally.check("eslint for Node", succeeds(tools / "eslint", *eslint, *folders))
+    tally.check("prettier for Node", succeeds(tools / "prettier", *prettier, *folders))
+    tally.check("tsc for Node", succeeds(tools / "tsc", "--project", module))
 
 
 def check_go(tally: Tally) -> None:

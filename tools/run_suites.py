@@ -212,7 +212,7 @@ def suite_guest(tally: Tally, report: Path) -> None:
         report,
         {"WHYWAIT_BUILD": str(built(PLAIN))},
         "-k",
-        f"not test_tokio and not test_go.py{others}",
+        f"not test_tokio and not test_go.py and not test_node.py{others}",
     )
 
 

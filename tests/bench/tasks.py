@@ -36,6 +36,10 @@ def go(build: str) -> Command:
     return [program("scenes", build), "ping-pong", "20000"]
 
 
+def node(program: str | Path) -> Command:
+    return [program, SOURCES / "node/hand_off.cjs"]
+
+
 # Each gives a command that prints `hand_off_ns N`, after building whatever that needs.
 WORKLOADS: dict[str, Callable[[], Command]] = {
     "tokio": lambda: tokio("release"),
@@ -44,6 +48,8 @@ WORKLOADS: dict[str, Callable[[], Command]] = {
     "asyncio, uvloop": lambda: asyncio("uvloop"),
     "go": lambda: go("new"),
     "go, the distribution's": lambda: go("old"),
+    "node": lambda: node("node"),
+    "node, newest": lambda: node(ROOT / ".cache/node-26/bin/node"),
 }
 
 

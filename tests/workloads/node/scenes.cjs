@@ -180,7 +180,9 @@ const scenes = {
 
 async function prepare() {
   const services = spawn(process.execPath, [`${__dirname}/services.cjs`, String(UNIT)]);
-  ports = String(await once(services.stdout, "data")).split(" ").map(Number);
+  ports = String(await once(services.stdout, "data"))
+    .split(" ")
+    .map(Number);
   for (let i = 0; i < 5; i++) sockets.push(await connect());
   await Promise.all([overHttp, overFetch].flatMap((call) => sockets.map(() => call("ping"))));
   return services;
@@ -193,6 +195,6 @@ if (!isMainThread) {
     const services = await prepare();
     for (const name of process.argv.slice(2)) await scenes[name]();
     for (const socket of sockets) socket.destroy();
-    services.stdin.end();
+    services.stdin.write("\n");
   })();
 }

@@ -1,5 +1,5 @@
 // A process that answers over TCP and HTTP, each service after a delay of its own. It prints its
-// two ports, and ends with its standard input.
+// two ports, and ends at any input.
 "use strict";
 
 const http = require("http");
@@ -8,8 +8,18 @@ const { setTimeout: sleep } = require("timers/promises");
 
 const UNIT = Number(process.argv[2]);
 const DELAYS = { profile: 8, cart: 12, pricing: 41, stock: 15, promos: 9, payment: 20, mail: 9 };
+const PARALLEL = ["profile", "cart", "pricing", "stock", "promos"];
+
+// The five start together, so that pricing is the last however busy the machine is.
+const arrived = [];
+function allHaveArrived() {
+  return new Promise((resolve) => {
+    if (arrived.push(resolve) === PARALLEL.length) arrived.splice(0).forEach((go) => go());
+  });
+}
 
 async function queryDatabase(service) {
+  if (PARALLEL.includes(service)) await allHaveArrived();
   await sleep((DELAYS[service] ?? 0) * UNIT);
 }
 
@@ -35,4 +45,4 @@ const web = http.createServer((request, response) => {
 lines.listen(0, "127.0.0.1", () =>
   web.listen(0, "127.0.0.1", () => console.log(lines.address().port, web.address().port)),
 );
-process.stdin.on("end", () => process.exit()).resume();
+process.stdin.on("data", () => process.exit()).on("end", () => process.exit());

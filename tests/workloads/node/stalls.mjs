@@ -1,5 +1,5 @@
 // Stalls with a known cause, as an ES module: stalls.mjs blocked-loop|pool-exhausted broken|fixed
-import { pbkdf2, pbkdf2Sync } from "node:crypto";
+import { pbkdf2 } from "node:crypto";
 import { stat } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -8,14 +8,14 @@ const [stall, mode] = process.argv.slice(2);
 const PASSWORD = ["secret", "salt", 200_000, 64, "sha512"];
 const hashInPool = () => promisify(pbkdf2)(...PASSWORD);
 
-function hashPassword() {
-  pbkdf2Sync(...PASSWORD);
+function readSettings() {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
 }
 
 async function signIn() {
   await sleep(20);
-  if (mode === "broken") hashPassword();
-  else await hashInPool();
+  if (mode === "broken") readSettings();
+  else await sleep(300);
 }
 
 async function ticker() {

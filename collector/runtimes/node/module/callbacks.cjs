@@ -101,8 +101,9 @@ class Source {
   }
 
   name() {
-    const own = this.callback && Object.getOwnPropertyDescriptor(this.callback, "name");
-    if (own && typeof own.value === "string" && own.value) return own.value;
+    const own = Object.getOwnPropertyDescriptor(this.callback ?? {}, "name")?.value;
+    const name = typeof own === "string" && own.replace(/^(bound )+/, "");
+    if (name) return name;
     const kind = this.by === By.JOB ? `${this.kind} callback` : this.kind;
     return this.place ? `${kind} in ${this.place}` : kind;
   }

@@ -15,6 +15,8 @@ const tasks = require("./tasks.cjs");
 
 /** @typedef {InstanceType<typeof tasks.Task>} Task */
 
+const MAX_SKIPPED = 16;
+
 let lastSerial = 0;
 
 /** What is known of one promise. */
@@ -159,6 +161,27 @@ class Chain {
   }
 }
 
+/** @param {Link} link */
+function mayBeResult({ settledAt, delivered, site }) {
+  return !settledAt && !delivered && site?.shape !== Shape.THEN && site?.shape !== Shape.ELEMENT;
+}
+
+// Functions that returned a promise without awaiting it may have left their results on top.
+/** @type {(results: Link[], step: Link) => Link | null} that of the function that made `step` */
+function takeResult(results, step) {
+  const maker = step.site?.frame;
+  const lowest = Math.max(0, results.length - MAX_SKIPPED);
+  const awaited = maker ? -1 : results.indexOf(/** @type {Link} */ (step.parent), lowest);
+  for (let i = awaited < 0 ? results.length : awaited; i-- > lowest;) {
+    const { isTaken, site } = results[i];
+    const origin = site?.shape === Shape.AWAIT ? site.frame : null;
+    const differs =
+      maker && origin && (maker.function !== origin.function || maker.file !== origin.file);
+    if (!isTaken && !differs) return results.splice(i)[0];
+  }
+  return null;
+}
+
 /** @type {(made: Link[]) => Chain[]} */
 function findChains(made) {
   const chains = [];
@@ -167,13 +190,13 @@ function findChains(made) {
   let chain = null;
   for (const link of made) {
     const { parent } = link;
-    if (!parent && !link.settledAt && !link.delivered) results.push(link);
+    if (!parent && mayBeResult(link)) results.push(link);
     if (!parent || link.isRelay) continue;
     parent.isTaken = true;
     while (results.length > 0 && results[results.length - 1].isTaken) results.pop();
     // What looked like an await was a `then`, if it is itself waited for.
     if (parent === chain?.outermost) link.result = parent.result;
-    if (link.site?.shape !== Shape.THEN) link.result ??= results.pop() ?? null;
+    if (link.site?.shape !== Shape.THEN) link.result ??= takeResult(results, link);
     if (chain?.continuesWith(link)) chain.extend(link);
     else chains.push((chain = new Chain(link)));
   }
@@ -199,7 +222,7 @@ function spawn(chain) {
 function fork(chains) {
   tasks.keepCall();
   let caller = null;
-  for (let i = chains.length; i--; ) {
+  for (let i = chains.length; i--;) {
     const chain = chains[i];
     while (caller && caller.calledAt() > chain.calledAt()) caller = caller.caller;
     chain.caller = caller;

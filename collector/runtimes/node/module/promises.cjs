@@ -9,7 +9,6 @@ const tasks = require("./tasks.cjs");
 
 const { state, actual } = tasks;
 /** @typedef {InstanceType<typeof tasks.Task>} Task */
-/** @typedef {InstanceType<typeof Link>} Link */
 
 // A run of more jobs than this is spinning on results that are there already.
 const MAX_TRACED_JOBS = 64;
@@ -46,6 +45,7 @@ function init(hook, promise, parentPromise) {
   made.push(link);
   if (!parent) {
     madeResult = true;
+    if (state.jobsInRun < MAX_TRACED_JOBS) link.site = siteOf(hook, Purpose.ORIGIN, ts);
     return;
   }
   link.parent = parent;

@@ -10,19 +10,26 @@ const [TRACE_COST, FRAME_COST, BURST, SHARE_OF_TIME] = [4000, 1000, 80e6, 0.05];
 const MAX_STACKS = 50_000;
 const ANONYMOUS = "(anonymous)";
 const HOOK_FILES = ["node:internal/promise_hooks", "node:internal/async_hooks"];
-const COMBINATORS = ["all", "allSettled", "any", "race"];
 
 /** @typedef {{frames: number, reserve: number}} Purpose */
 /** @satisfies {Record<string, Purpose>} */
 const Purpose = {
   STACK: { frames: 12, reserve: BURST / 2 },
   SHAPE: { frames: 4, reserve: BURST / 4 },
+  ORIGIN: { frames: 1, reserve: BURST / 4 },
   NAME: { frames: 3, reserve: 0 },
 };
 // How well a name tells a person which task is meant.
 const Rank = { NONE: 0, LIBRARY: 1, PLACE: 2, FUNCTION: 3 };
-// What made a promise wait for another.
-const Shape = { UNKNOWN: 0, AWAIT: 1, THEN: 2, ELEMENT: 3 };
+// What made a promise: an async function itself, or one of these built-in functions or another.
+const Shape = { UNKNOWN: 0, AWAIT: 1, THEN: 2, ELEMENT: 3, GENERATOR: 4 };
+const BUILT_INS = new Map([
+  ["all", Shape.ELEMENT],
+  ["allSettled", Shape.ELEMENT],
+  ["any", Shape.ELEMENT],
+  ["race", Shape.ELEMENT],
+  ["next", Shape.GENERATOR],
+]);
 
 class Frame {
   /** @param {NodeJS.CallSite} call */
@@ -107,11 +114,11 @@ function siteOf(hook, purpose, ts) {
   const calls = trace(hook, purpose.frames);
   /** @type {Site} */
   const site = { stack: 0, shape: Shape.UNKNOWN, frame: null, own: null };
-  for (let i = calls.length; i--; ) {
+  for (let i = calls.length; i--;) {
     const frame = frameOf(calls[i]);
     if (!frame.file) {
-      const combines = site.shape === Shape.ELEMENT || COMBINATORS.includes(frame.function);
-      site.shape = combines && !calls[i].isAsync() ? Shape.ELEMENT : Shape.THEN;
+      if (!calls[i].isAsync() && site.shape !== Shape.ELEMENT)
+        site.shape = BUILT_INS.get(frame.function) ?? Shape.THEN;
     } else if (!HOOK_FILES.includes(frame.file)) {
       site.stack = push(site.stack, frame);
       site.shape = Shape.AWAIT;
