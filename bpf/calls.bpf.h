@@ -217,6 +217,12 @@ SEC("tp_btf/inet_sock_set_state")
 int BPF_PROG(on_tcp_state, struct sock *sock, int old_state, int new_state)
 {
     struct task_struct *task = bpf_get_current_task_btf();
+    // So that the first requests are seen to arrive, before anything has been read.
+    __u8 *used = new_state == TCP_LISTEN && mark_if_traced(task->pid)
+                     ? port_mark((struct sock *)address_of(sock))
+                     : NULL;
+    if (used)
+        *used = 1;
     if ((new_state != TCP_FIN_WAIT1 && new_state != TCP_LAST_ACK) || !mark_if_traced(task->pid))
         return 0;
     struct sock *sk = (struct sock *)address_of(sock);

@@ -158,6 +158,7 @@ static void attach_samples(struct analysis *analysis, struct path *path)
 struct path *analysis_path(struct analysis *analysis, struct subject subject)
 {
     struct path *path = walk_from_waypoint(analysis, subject);
+    find_wait_for_turn(analysis, path);
     attach_samples(analysis, path);
     name_served_requests(analysis->db, path);
     return path;

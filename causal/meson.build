@@ -44,6 +44,7 @@ causal = declare_dependency(
       'turns.c',
       'units.c',
       'waiters.c',
+      'waiting_turn.c',
       'wakes.c',
       lock_sources,
       'wall_clock.c',

@@ -36,6 +36,7 @@ struct via {
     bool for_reply;    // rather than contention
     bool unread_reply; // a queue in which a reply waited, rather than a request
     bool for_room;
+    bool was_read; // a queue in which a request waited after that
     bool by_rival; // of no known kind, but ended by the server of another connection
 };
 

@@ -279,8 +279,9 @@ static void append_via(GString *text, struct catalog *names, const struct via *v
         g_string_append_printf(text, "it served request %u", via->request);
         return;
     }
-    if (!via->actor) {
-        g_string_append(text, "the request waited to be read");
+    if (!via->actor || via->was_read) {
+        g_string_append(text, via->was_read ? "the request waited its turn"
+                                            : "the request waited to be read");
         return;
     }
     append_name(text, names, via->actor);

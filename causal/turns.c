@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "causal/streams.h"
 #include "store/requests.h"
 
 // A handshake can overlap the first request. After a second overlap, a connection's next turns are
@@ -20,7 +21,7 @@ struct write {
 struct connection {
     struct request turn; // its id is 0 between turns
     struct write last;
-    // The write before the writer last slept. The reply ended there if the rest is a farewell.
+    // The write before the writer last sat idle. The reply ended there if the rest is a farewell.
     struct write before_pause;
     int64_t sleeps; // the count of the actor that last read or wrote here
     uint32_t group, pid;
@@ -170,6 +171,15 @@ static bool is_push(const struct life *life, uint32_t channel)
            life->last_read.channel == life->any.resource;
 }
 
+// Whether the server has been making more of the reply since `since`, and not just sitting idle.
+static bool was_at_work(struct live *live, const struct life *life, int64_t since)
+{
+    const struct channel *input = id_map_get(live->channels, life->last_read.channel);
+    return (input && !life->last_read.is_request && input->last_read.ts > since) ||
+           (!life->any.woke && life->span.cause != CAUSE_SOCKET && !life->span.resource) ||
+           life->span.cause == CAUSE_DISK;
+}
+
 void turn_write(struct live *live, struct life *life, uint32_t channel)
 {
     struct connection *connection = id_map_get(live->turns->connections, channel);
@@ -185,10 +195,24 @@ void turn_write(struct live *live, struct life *life, uint32_t channel)
         return;
     }
     if (paused) {
-        connection->before_pause = connection->last;
+        connection->before_pause =
+            was_at_work(live, life, connection->last.ts) ? (struct write){0} : connection->last;
         connection->pauses++;
     }
     connection->last = (struct write){life->actor, live->now};
+    connection->sleeps = life->blocked_count;
+}
+
+void turn_resume(struct live *live, const struct life *life)
+{
+    if (!life->sending || !(life->sending->flags & EVENT_SERVER) ||
+        !(life->span.flags & SPAN_FOR_ROOM) || life->span.resource != life->sending->channel)
+        return;
+    struct connection *connection = id_map_get(live->turns->connections, life->served.channel);
+    if (!connection || connection->last.actor != life->actor ||
+        connection->last.ts < life->sending->origin.ts)
+        return;
+    connection->last.ts = live->now;
     connection->sleeps = life->blocked_count;
 }
 
@@ -198,7 +222,7 @@ void turn_close(struct live *live, struct life *life, uint32_t channel)
     if (!connection)
         return;
     // A server that ends a lasting connection says so first: at a timeout, or as it shuts down.
-    if (connection->has_served && connection->pauses == 1 &&
+    if (connection->has_served && connection->pauses == 1 && connection->before_pause.actor &&
         connection->sleeps == life->blocked_count)
         connection->last = connection->before_pause;
     end_connection(live->turns, channel, connection);

@@ -14,8 +14,10 @@ void turns_interrupt(struct turns *turns);
 // seen.
 void turn_read(struct live *live, struct life *life, const struct event *event, struct reading read,
                int64_t arrived);
-// A server begins a write, or goes on with one that had to wait for room.
+// A server begins a write.
 void turn_write(struct live *live, struct life *life, uint32_t requests_channel);
+// An actor runs again, perhaps in a write that had to wait for room.
+void turn_resume(struct live *live, const struct life *life);
 void turn_close(struct live *live, struct life *life, uint32_t requests_channel);
 
 // Marks a wait that has just ended, if the server of another connection held it up.

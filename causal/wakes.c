@@ -356,6 +356,7 @@ static void get_cpu(struct live *live, struct life *life, const struct life *thr
     life->span.cpu = (int32_t)cpu;
     become_running(live, life);
     cpu_rivals(live, &life->span);
+    turn_resume(live, life);
 }
 
 void on_run(struct live *live, const struct event *event)

@@ -71,7 +71,7 @@ static void add_children(GArray *targets, __u32 parent)
             continue;
         char *next = text;
         for (long pid; (pid = strtol(next, &next, 10)) > 0;) {
-            __u32 child;
+            __u32 child = 0;
             if (find_process((int)pid, &child, NULL) && !is_target(targets, child))
                 g_array_append_val(targets, child);
         }
@@ -84,7 +84,7 @@ static bool choose_processes(const struct recording_options *options, struct set
 {
     g_autoptr(GArray) targets = g_array_new(false, false, sizeof(__u32));
     for (size_t i = 0; i < options->pids->len; i++) {
-        __u32 process;
+        __u32 process = 0;
         if (!find_process(g_array_index(options->pids, int, i), &process, error))
             return false;
         if (!is_target(targets, process))

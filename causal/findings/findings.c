@@ -23,6 +23,7 @@ static const struct kind {
     {find_pool_queue, ON_WORK},
     {find_pool_slots, ON_WORK | STANDING_THREAD},
     {find_blocked_loop, ON_WORK},
+    {find_request_turn, ON_WORK},
     {find_rival, ON_WORK},
     {find_lock_delays, ON_ALL},
     // A stage of a pipeline that waits for the next is only idle.

@@ -76,6 +76,7 @@ void find_mailbox_backlog(struct inquiry *inquiry);
 void find_pool_queue(struct inquiry *inquiry);
 void find_pool_slots(struct inquiry *inquiry);
 void find_pool_workers(struct inquiry *inquiry);
+void find_request_turn(struct inquiry *inquiry);
 void find_rival(struct inquiry *inquiry);
 void find_serial_calls(struct inquiry *inquiry);
 void find_straggler(struct inquiry *inquiry);

@@ -5,7 +5,7 @@
 static bool is_wait_to_be_read(const struct inquiry *inquiry, const struct via *wait)
 {
     (void)inquiry;
-    return wait->cause == CAUSE_QUEUE && wait->resource;
+    return wait->cause == CAUSE_QUEUE && wait->resource && !wait->was_read;
 }
 
 static bool has_read_before(const struct inquiry *inquiry, uint32_t reader, int64_t ts)

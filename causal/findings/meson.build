@@ -15,6 +15,7 @@ findings_sources = files(
   'pool_queue.c',
   'pool_slots.c',
   'pool_workers.c',
+  'request_turn.c',
   'rival.c',
   'serial_calls.c',
   'straggler.c',
