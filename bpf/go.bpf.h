@@ -46,7 +46,9 @@ static __noinline int go_send(struct pt_regs *ctx, __u64 cookie, __u64 file)
     struct go_record record = {.pc = ctx->ip, .subject = subject, .current = ctx->r14};
     fill_head(&record.runtime.head, RECORD_RUNTIME, bpf_ktime_get_ns(), bpf_get_current_task());
 
-    if (copy == GO_COPY_FIELDS || copy == GO_COPY_SECOND) {
+    if (copy == GO_COPY_ARGUMENTS) {
+        record.values[0] = second;
+    } else if (copy == GO_COPY_FIELDS || copy == GO_COPY_SECOND) {
         record.values[0] = go_field(subject, a);
         record.values[1] = go_field(subject, b);
         record.values[2] = go_field(subject, c);

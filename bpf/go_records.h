@@ -16,7 +16,7 @@ struct go_channel_head {
 
 // What a probe copies, given three offsets A, B and C. The subject is the first argument.
 enum go_copy {
-    GO_COPY_NOTHING,
+    GO_COPY_ARGUMENTS,   // values: the second argument
     GO_COPY_FIELDS,      // values: the subject's fields A, B and C
     GO_COPY_SECOND,      // the same, where the subject is the second argument
     GO_COPY_IF_NEGATIVE, // there is no record unless the second argument is

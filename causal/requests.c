@@ -9,9 +9,9 @@
     " p99_ns, max_ns FROM request_groups "
 #define BY_FALLING_TIME " ORDER BY total_ns DESC, id"
 // Those that were seen from spawn to end.
-#define WHOLE_TASKS                                                        \
-    " FROM _actors JOIN _lives ON id = actor_id WHERE name = ?1 AND ended" \
-    " AND parent_id NOT NULL"
+#define WHOLE_TASKS                                                                               \
+    " FROM _actors JOIN _lives ON id = actor_id WHERE (name = ?1 OR instr(name, ?1 || ' (') = 1)" \
+    " AND ended AND parent_id NOT NULL"
 
 void request_group_free(struct request_group *group)
 {

@@ -35,7 +35,7 @@ static uint32_t find_whole_actor(struct analysis *analysis)
     // A run ends at the thread that ended it, which need not be the last to die.
     return db_int(analysis->db, launched,
                   "SELECT id FROM _actors JOIN _lives ON id = actor_id WHERE pid = ?"
-                  " AND kind = 'thread' ORDER BY id = ? DESC, end_ns DESC, id",
+                  " AND (kind = 'thread' OR id = ?2) ORDER BY id = ?2 DESC, end_ns DESC, id",
                   DB_ID(catalog_actor(analysis->names, launched)->pid),
                   DB_INT(trace_int(analysis->db, "ending_actor_id", 0)));
 }
@@ -103,10 +103,11 @@ static bool find_actor(struct analysis *analysis, const char *text, uint32_t *id
     *id = db_int(db, 0, "SELECT actor_id FROM _lives WHERE actor_id = ?", DB_INT(number));
     if (*id)
         return true;
-    // The kernel keeps only 15 bytes of a thread's name.
+    // The kernel keeps only 15 bytes of a thread's name. A task's may end with a place.
     *id = db_int(db, 0,
                  "SELECT id FROM _actors JOIN _lives ON id = actor_id WHERE name = ?1"
                  " OR name = ?2 OR (kind = 'thread' AND name = substr(?1, 1, 15))"
+                 " OR (kind = 'task' AND instr(name, ?1 || ' (') = 1)"
                  " ORDER BY end_ns - start_ns DESC, id",
                  DB_TEXT(name), DB_TEXT(text));
     if (*id)

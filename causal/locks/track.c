@@ -138,6 +138,7 @@ void locks_at_sleep(struct live *live, struct life *life, const struct event *ev
                                 .stack = event->stack,
                                 .sleeps = attempt->sleeps + 1,
                                 .cause = event->cause,
+                                .is_idle = event->flags & EVENT_IDLE,
                                 .is_mirror = !life->is_task && life->task};
 }
 
@@ -194,7 +195,7 @@ void locks_at_end(struct live *live, struct life *life)
     }
     // One that outlived the signal by longer than it had waited was not killed by it.
     bool killed = attempt->interrupted && live->now - attempt->end < attempt->end - attempt->start;
-    if ((still_waiting || killed) &&
+    if ((still_waiting || killed) && !attempt->is_idle &&
         (!life->is_task || (attempt->cause == CAUSE_LOCK && !life->carrier)))
         db_run(live->db, "INSERT INTO _hangs VALUES (?, ?, ?, ?, ?, ?, ?)", DB_INT(life->actor),
                DB_INT(attempt->start), DB_INT(attempt->end), DB_ID(attempt->cause),

@@ -27,6 +27,7 @@ struct attempt {
     bool interrupted;
     bool holder_is_process; // so any of its threads may let go
     bool is_mirror;         // a thread's, whose task has the same
+    bool is_idle;           // a worker with nothing to do
     bool in_cycle;          // that has been recorded
 };
 

@@ -11,6 +11,7 @@ struct tasks {
     GHashTable *requests;  // key -> request
     GHashTable *polling;   // thread -> the task that it is polling
     GHashTable *outer;     // task -> the task whose poll its own is inside
+    bool task_exited;      // the process
 };
 
 void task_sink_init(struct task_sink *sink, struct writer *writer, const uint64_t *start_ns)
@@ -36,7 +37,8 @@ struct tasks *tasks_new(struct task_sink *sink, uint32_t pid, const char *runtim
                             id_map_new(NULL),
                             id_map_new(NULL),
                             id_map_new(NULL),
-                            id_map_new(NULL)};
+                            id_map_new(NULL),
+                            false};
     return tasks;
 }
 
@@ -140,8 +142,8 @@ static void end_poll(struct tasks *tasks, uint32_t thread, uint32_t task)
         id_map_remove(tasks->outer, task);
 }
 
-void task_suspend(struct tasks *tasks, struct moment at, uint32_t task, struct awaited awaited,
-                  uint32_t stack)
+static void suspend(struct tasks *tasks, struct moment at, uint32_t task, struct awaited awaited,
+                    uint32_t stack, uint32_t flags)
 {
     end_poll(tasks, at.thread, task);
     emit(tasks, at,
@@ -150,20 +152,25 @@ void task_suspend(struct tasks *tasks, struct moment at, uint32_t task, struct a
                         .cause = awaited.cause ?: CAUSE_FUTURE,
                         .resource = awaited.resource,
                         .stack = stack,
-                        .flags = EVENT_TASK | (awaited.for_room ? EVENT_FOR_ROOM : 0)});
+                        .flags = flags | EVENT_TASK | (awaited.for_room ? EVENT_FOR_ROOM : 0)});
+}
+
+void task_suspend(struct tasks *tasks, struct moment at, uint32_t task, struct awaited awaited,
+                  uint32_t stack)
+{
+    suspend(tasks, at, task, awaited, stack, 0);
+}
+
+void task_suspend_again(struct tasks *tasks, struct moment at, uint32_t task, struct awaited lock,
+                        uint32_t stack)
+{
+    suspend(tasks, at, task, lock, stack, EVENT_RETRY);
 }
 
 void task_found_waiting(struct tasks *tasks, int64_t ts, uint32_t task, struct awaited awaited,
                         uint32_t stack)
 {
-    emit(tasks, (struct moment){.ts = ts},
-         (struct event){.kind = EVENT_SUSPEND,
-                        .actor = task,
-                        .cause = awaited.cause ?: CAUSE_FUTURE,
-                        .resource = awaited.resource,
-                        .stack = stack,
-                        .flags =
-                            EVENT_TASK | EVENT_SNAPSHOT | (awaited.for_room ? EVENT_FOR_ROOM : 0)});
+    suspend(tasks, (struct moment){.ts = ts}, task, awaited, stack, EVENT_SNAPSHOT);
 }
 
 void task_wake(struct tasks *tasks, struct moment at, uint32_t task, enum context context,
@@ -198,6 +205,16 @@ void tasks_exit(struct tasks *tasks, struct moment at)
     emit(tasks, at, (struct event){.kind = EVENT_EXIT, .actor = task, .flags = EVENT_TASK});
     at.ts++;
     task_join(tasks, at, task, true);
+    tasks->task_exited |= task != 0;
+}
+
+void task_stands_for_process(struct tasks *tasks, uint32_t task)
+{
+    if (task && !tasks->task_exited)
+        db_run(writer_db(tasks->sink->writer),
+               "UPDATE capture SET value = ?1 WHERE key = 'ending_actor_id' AND"
+               " (SELECT pid FROM _actors WHERE id = value) = ?2",
+               DB_INT(task), DB_INT(tasks->pid));
 }
 
 void tasks_end_all(struct tasks *tasks, int64_t ts)
@@ -300,6 +317,13 @@ uint32_t tasks_resource(struct tasks *tasks, uint64_t key, const char *name)
         id_map_put_number(tasks->resources, key, resource);
     }
     return resource;
+}
+
+void tasks_set_lock_type(struct tasks *tasks, uint32_t lock, const char *type)
+{
+    db_run(writer_db(tasks->sink->writer),
+           "INSERT OR IGNORE INTO _lock_facts (resource_id, type) VALUES (?, ?)", DB_INT(lock),
+           DB_TEXT(type));
 }
 
 uint32_t tasks_known_resource(struct tasks *tasks, uint64_t key)

@@ -51,6 +51,9 @@ struct awaited {
 // The poll is over and the task is not done. `stack` is where it is suspended.
 void task_suspend(struct tasks *tasks, struct moment at, uint32_t task, struct awaited awaited,
                   uint32_t stack);
+// It was woken to take the lock, and another got there first.
+void task_suspend_again(struct tasks *tasks, struct moment at, uint32_t task, struct awaited lock,
+                        uint32_t stack);
 // A task that was suspended before it was discovered. Anything earlier that is seen of it wins.
 void task_found_waiting(struct tasks *tasks, int64_t ts, uint32_t task, struct awaited awaited,
                         uint32_t stack);
@@ -60,6 +63,8 @@ void task_wake(struct tasks *tasks, struct moment at, uint32_t task, enum contex
                struct awaited awaited, int64_t due);
 // It ends any poll in progress, and frees the key.
 void task_end(struct tasks *tasks, struct moment at, uint64_t key);
+// The process is ending. Unless a task called exit, the run's path ends in this one.
+void task_stands_for_process(struct tasks *tasks, uint32_t task);
 
 // Whatever the thread is running takes the result of the actor `child`, whether or not it had to
 // wait. With `awaited`, it was doing nothing else meanwhile, as in block_on.
@@ -81,6 +86,8 @@ void request_end(struct tasks *tasks, struct moment at, uint64_t key);
 
 // A lock, queue or the like, interned by its key.
 uint32_t tasks_resource(struct tasks *tasks, uint64_t key, const char *name);
+// As `locks.type` shows it.
+void tasks_set_lock_type(struct tasks *tasks, uint32_t lock, const char *type);
 // Or 0.
 uint32_t tasks_known_resource(struct tasks *tasks, uint64_t key);
 // The stack that has `frame` on top of the stack `caller`, which may be 0. Interned.

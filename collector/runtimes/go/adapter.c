@@ -77,6 +77,20 @@ static void record(struct host *host G_GNUC_UNUSED, struct traced_process *trace
         go_on_record(link->data, moment, (const struct go_record *)runtime, size);
 }
 
+static void stand_in_if_main(void *address G_GNUC_UNUSED, void *value, void *tasks)
+{
+    const struct goroutine *goroutine = value;
+    if (g_strcmp0(goroutine->name, GO_MAIN) == 0)
+        task_stands_for_process(tasks, goroutine->actor);
+}
+
+// A signal ends it on any thread, and so does the runtime when it finds every goroutine asleep.
+static void process_ending(void *state)
+{
+    const struct go_process *process = ((GSList *)state)->data;
+    g_hash_table_foreach(process->goroutines, stand_in_if_main, process->tasks);
+}
+
 static void free_state(struct host *host G_GNUC_UNUSED, void *state)
 {
     g_slist_free_full(state, process_free);
@@ -92,6 +106,7 @@ const struct adapter go_adapter = {
     .name = "go",
     .code_mapped = code_mapped,
     .record = record,
+    .process_ending = process_ending,
     .free_state = free_state,
     .finish = finish,
 };

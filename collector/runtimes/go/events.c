@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "collector/runtimes/go/process.h"
+#include "collector/runtimes/task_parents.h"
 #include "store/id_map.h"
 
 struct thread {
@@ -111,8 +112,11 @@ static struct goroutine *running(const struct hit *hit, uint64_t address)
 static void suspend(const struct hit *hit, struct goroutine *goroutine, enum go_phase phase,
                     struct awaited awaited, uint32_t stack)
 {
+    bool again = awaited.cause == CAUSE_LOCK && goroutine->retries;
     if (goroutine->phase == GO_PHASE_RUNNING)
-        task_suspend(hit->tasks, hit->at, goroutine->actor, awaited, stack);
+        (again ? task_suspend_again : task_suspend)(hit->tasks, hit->at, goroutine->actor, awaited,
+                                                    stack);
+    goroutine->retries = false;
     goroutine->phase = phase;
     if (!has_thread(goroutine))
         hit->thread->running = NULL;
@@ -158,7 +162,10 @@ static void on_spawn(const struct hit *hit)
         at.thread = at.stack = 0;
     }
     goroutine->phase = GO_PHASE_READY;
-    goroutine->actor = task_spawn(hit->tasks, at, goroutine->address, goroutine->name);
+    // The runtime's own are no part of the work of whoever happened to need them first.
+    goroutine->actor = g_str_has_prefix(goroutine->name, "runtime.")
+                           ? task_spawn_of(hit->tasks, at, goroutine->address, goroutine->name, 0)
+                           : task_spawn(hit->tasks, at, goroutine->address, goroutine->name);
 }
 
 // Everyone who has called Done was an input of this Wait, however early.
@@ -344,7 +351,9 @@ static void on_timer(const struct hit *hit)
 
 static void on_semaphore(const struct hit *hit)
 {
-    running(hit, hit->record->current)->semaphore = hit->record->subject;
+    struct goroutine *goroutine = running(hit, hit->record->current);
+    goroutine->semaphore = hit->record->subject;
+    goroutine->retries = (uint8_t)hit->record->values[0]; // it asks to be first in line
 }
 
 static void on_poll(const struct hit *hit)

@@ -40,7 +40,7 @@ static char *make_name(const struct go_table *table, const struct go_origin *ori
         return g_strdup(go_function_at(table, origin->function, &outer) ? "call from C"
                                                                         : "goroutine");
     if (strcmp(outer.name, "runtime.main") == 0)
-        return g_strdup("main.main");
+        return g_strdup(GO_MAIN);
     GString *name = g_string_new(function_to_show(table, outer, origin).name);
     if (g_str_has_suffix(name->str, "-fm")) // a method value
         g_string_truncate(name, name->len - strlen("-fm"));

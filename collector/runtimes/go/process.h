@@ -27,6 +27,7 @@ struct goroutine {
 
     // What it last said that it was about to wait on.
     uint64_t semaphore, file;
+    bool retries; // it had been woken, and has lost the race for a Mutex
     struct go_group *group;
     unsigned wait_traits;
 

@@ -37,7 +37,7 @@ static uint32_t cookie_for(const struct go_layout *layout, enum go_event event, 
     case GO_EVENT_GROUP_WAIT:
         return GO_COOKIE(GO_COPY_FIELDS, 0, 0, 0);
     default:
-        return GO_COOKIE(GO_COPY_NOTHING, 0, 0, 0);
+        return GO_COOKIE(GO_COPY_ARGUMENTS, 0, 0, 0);
     }
 }
 
@@ -198,7 +198,7 @@ static bool find_sites(struct go_program *program)
     probe_entry(program, "runtime.netpollblock", GO_EVENT_POLL, GO_AX);
     return probe_status_changes(program) &&
            probe_entry(program, "runtime.preemptPark", GO_EVENT_STACK_SCAN, GO_AX) &&
-           probe_entry(program, "runtime.semacquire1", GO_EVENT_SEMAPHORE, GO_AX) &&
+           probe_entry(program, "runtime.semacquire1", GO_EVENT_SEMAPHORE, GO_AX | GO_BX) &&
            probe_entry(program, "runtime.stopTheWorldWithSema", GO_EVENT_STOP_WORLD, 0) &&
            probe_entry(program, "runtime.startTheWorldWithSema", GO_EVENT_START_WORLD, 0) &&
            (probe_entry(program, "runtime.(*timer).unlockAndRun", GO_EVENT_TIMER, GO_AX) ||

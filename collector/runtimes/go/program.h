@@ -71,6 +71,7 @@ struct go_origin {
     uint64_t captured[2];    // the first words of its closure, if those are functions
     uint64_t called;         // the function that it has been seen to call
 };
+#define GO_MAIN "main.main"
 // Lives as long as the program.
 const char *go_goroutine_name(struct go_program *program, const struct go_origin *origin);
 // The function that the outermost one on a goroutine's whole stack has called, or 0.

@@ -85,12 +85,9 @@ static struct go_stack *read_stack(const struct go_table *table, struct tasks *t
 {
     struct go_stack *stack = g_new0(struct go_stack, 1);
     g_autoptr(GArray) frames = frames_of(table, addresses, count);
-    stack->is_housekeeping = frames->len;
     for (size_t i = frames->len; i--;) {
         const struct frame *frame = &g_array_index(frames, struct frame, i);
         stack->traits = frame->library ? stack->traits | trait_of(frame->function) : 0;
-        stack->is_housekeeping &= g_str_has_prefix(frame->function, "runtime.") &&
-                                  strcmp(frame->function, "runtime.main") != 0;
     }
     choose_site(frames);
     for (size_t i = frames->len; i--;)

@@ -31,7 +31,6 @@ enum go_trait {
 struct go_stack {
     uint32_t id;
     unsigned traits;
-    bool is_housekeeping; // of a goroutine that the runtime keeps for itself
 };
 
 // `addresses` are the binary's own, innermost first. The result lives as long as the program.

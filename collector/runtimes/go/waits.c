@@ -41,6 +41,17 @@ static uint32_t resource_at(struct go_process *process, enum kind kind, uint64_t
     return tasks_resource(process->tasks, key, name);
 }
 
+static uint32_t lock_at(struct go_process *process, uint64_t address, const char *go_type,
+                        const char *type)
+{
+    uint32_t lock = tasks_known_resource(process->tasks, key_of(KIND_LOCK, address));
+    if (lock || !address)
+        return lock;
+    lock = resource_at(process, KIND_LOCK, address, go_type);
+    tasks_set_lock_type(process->tasks, lock, type);
+    return lock;
+}
+
 struct go_group *go_group_at(struct go_process *process, uint64_t address)
 {
     struct go_group *group = id_map_get(process->groups, address);
@@ -56,12 +67,14 @@ struct go_group *go_group_at(struct go_process *process, uint64_t address)
 struct awaited go_channel_awaited(struct go_process *process, const struct go_channel *channel,
                                   bool sending)
 {
-    bool for_permit = sending && channel->head.capacity && !channel->head.element_size;
-    return (struct awaited){
-        .cause = for_permit ? CAUSE_LOCK : CAUSE_CONDITION,
-        .resource =
-            channel->address ? resource_at(process, KIND_CHANNEL, channel->address, "chan") : 0,
-        .for_room = sending && !for_permit};
+    uint64_t address = channel->address;
+    if (sending && channel->head.capacity && !channel->head.element_size)
+        return (struct awaited){.cause = CAUSE_LOCK,
+                                .resource = lock_at(process, address, "chan", "semaphore")};
+    return (struct awaited){.cause = CAUSE_CONDITION,
+                            .resource =
+                                address ? resource_at(process, KIND_CHANNEL, address, "chan") : 0,
+                            .for_room = sending};
 }
 
 struct awaited go_collector(struct go_process *process, const char *what)
@@ -77,10 +90,10 @@ static uint32_t lock_awaited(struct go_process *process, uint64_t semaphore, uns
                       : traits & GO_IN_WRITE_LOCK ? WRITER_SEMAPHORE
                       : traits & GO_IN_READ_LOCK  ? READER_SEMAPHORE
                                                   : 0;
-    const char *type = traits & (GO_IN_WRITE_LOCK | GO_IN_READ_LOCK) ? "sync.RWMutex"
-                       : traits & GO_IN_MUTEX                        ? "sync.Mutex"
-                                                                     : "descriptor lock";
-    return semaphore ? resource_at(process, KIND_LOCK, semaphore - offset, type) : 0;
+    uint64_t address = semaphore ? semaphore - offset : 0;
+    if (traits & (GO_IN_WRITE_LOCK | GO_IN_READ_LOCK))
+        return lock_at(process, address, "sync.RWMutex", "rwlock");
+    return lock_at(process, address, traits & GO_IN_MUTEX ? "sync.Mutex" : "poll.FD", "mutex");
 }
 
 static struct awaited file_awaited(struct go_process *process, uint64_t file, unsigned traits)

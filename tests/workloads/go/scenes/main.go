@@ -17,6 +17,7 @@ var scenes = map[string]func(){
 	"select":    selecting,
 	"mutex":     mutex,
 	"rwmutex":   readWriteMutex,
+	"semaphore": semaphore,
 	"overdue":   overdue,
 	"deadline":  deadline,
 	"syscall":   systemCall,

@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"net"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -54,7 +55,9 @@ func slowReader(connection net.Conn) {
 	must(io.Copy(io.Discard, connection))
 }
 
+// With one processor, the socket is full before its reader can start.
 func fullSocket() {
+	runtime.GOMAXPROCS(1)
 	connection := must(net.Dial("tcp", listen(slowReader))).(*net.TCPConn)
 	check(connection.SetWriteBuffer(1 << 16))
 	must(connection.Write(make([]byte, 1<<20)))

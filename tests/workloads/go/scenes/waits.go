@@ -122,6 +122,16 @@ func readWriteMutex() {
 	contend(lock, lock.RLocker())
 }
 
+type permits chan struct{}
+
+func (p permits) Lock()   { p <- struct{}{} }
+func (p permits) Unlock() { <-p }
+
+func semaphore() {
+	lock := make(permits, 1)
+	contend(lock, lock)
+}
+
 // It keeps the only processor until the runtime preempts it.
 func hog() {
 	for {
