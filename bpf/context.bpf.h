@@ -9,6 +9,7 @@
 struct cpu_context {
     __u64 nesting; // one wake_context per four bits, innermost lowest
     __u64 timer_due_ns;
+    __u64 throttled_queue; // the last one that a traced thread left for lack of quota
     __u64 fault_thread, fault_address;
     struct unseen_turns unseen;
     __u64 uring_file, uring_ring, uring_ns;

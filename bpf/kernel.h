@@ -203,7 +203,19 @@ struct socket {
 struct inet_sock {
     __be16 inet_sport;
 };
+struct minmax_sample {
+    __u32 v;
+};
+struct minmax {
+    struct minmax_sample s[3];
+};
+struct tcp_skb_cb {
+    __u32 ack_seq;
+};
 struct tcp_sock {
+    __u32 snd_nxt, snd_una, snd_sml, snd_wnd, snd_cwnd, mss_cache, packets_out;
+    __u8 nonagle : 4;
+    struct minmax rtt_min;
     __u32 copied_seq, write_seq;
 };
 struct sockaddr_un {
@@ -234,7 +246,15 @@ struct mm_struct {
     unsigned long saved_auxv[1];
     struct file *exe_file;
 };
+struct cfs_rq {
+    int throttle_count;
+};
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
 struct task_struct {
+    struct sched_entity se;
+    _Bool throttled;
     unsigned int __state;
     unsigned int flags;
     int on_cpu;

@@ -96,6 +96,7 @@ enum record_type {
     RECORD_SEND,
     RECORD_SENT,
     RECORD_ARRIVE,
+    RECORD_HELD,
     RECORD_CONSUME,
     RECORD_POLLED,
     RECORD_REAP,
@@ -161,6 +162,8 @@ enum {
     SWITCH_BLOCKED = 4,
     SWITCH_DEAD = 8,
     SWITCH_ON_CPU = 16, // snapshots only
+    SWITCH_THROTTLED = 32,
+    SWITCH_NEXT_WAS_THROTTLED = 64, // or others of its group were, before it became ready
 };
 
 enum {
@@ -214,6 +217,8 @@ enum {
     WAKER_READING = 2,
     WAKER_EXITING = 4,
     WOKEN_WRITABLE = 8,
+    WOKEN_THROTTLED = 16,
+    WAKER_BROADCASTING = 32,
 };
 
 struct wake_record {
@@ -283,6 +288,7 @@ enum {
     TRANSFER_ALSO_READY = 64, // not the first of the descriptors that a poll found ready
 };
 
+// HELD has a round trip, in microseconds, in `bytes`.
 // SEND, SENT, ARRIVE, CONSUME and POLLED. REAP has a pid in `bytes`. EXIT has the status in
 // `bytes`, the parent's pid in `key`, and in `position` the pid that the parent knows the process
 // by.

@@ -92,6 +92,31 @@ static __always_inline void explain_own_wait(void *ctx, struct task_struct *task
         *mark |= MARK_SLEPT;
 }
 
+// Since Linux 6.18 threads are throttled one by one. Before that, their group's queue was.
+static __always_inline bool is_throttled(struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->throttled))
+        return task->throttled;
+    return bpf_core_field_exists(task->se.cfs_rq->throttle_count) &&
+           task->se.cfs_rq->throttle_count;
+}
+
+// Those in a throttled queue behind the thread that was running show no switch of their own.
+static __always_inline __u32 throttling(struct cpu_context *cpu, struct task_struct *prev,
+                                        struct task_struct *next, __u32 flags)
+{
+    __u32 found = 0;
+    if (!bpf_core_field_exists(prev->se.cfs_rq->throttle_count))
+        return 0;
+    if (cpu->throttled_queue && cpu->throttled_queue == (__u64)BPF_CORE_READ(next, se.cfs_rq))
+        found = SWITCH_NEXT_WAS_THROTTLED;
+    if (!(flags & SWITCH_PREV_TRACED) || !is_throttled(prev))
+        return found;
+    if (!bpf_core_field_exists(prev->throttled))
+        cpu->throttled_queue = (__u64)BPF_CORE_READ(prev, se.cfs_rq);
+    return found | SWITCH_THROTTLED;
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_struct *next)
 {
@@ -134,7 +159,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
         return 0;
     if (!prev->pid)
         record->head.thread = 0;
-    record->head.flags = flags;
+    record->head.flags = flags | throttling(cpu, prev, next, flags);
     record->head.stack = stack;
     record->next = next->pid ? (__u64)next : 0;
     if (flags & SWITCH_PREV_TRACED)
@@ -217,6 +242,8 @@ int BPF_PROG(on_waking, struct task_struct *woken)
                 : is_write(class)         ? WAKER_SENDING
                 : is_read(class)          ? WAKER_READING
                                           : 0;
+        if (class == CALL_FUTEX && (int)CALL_ARG2(user_registers(waker)) > 1)
+            flags |= WAKER_BROADCASTING;
         if (*waker_mark & MARK_TRACED)
             stack = current_stack();
     }
@@ -234,7 +261,7 @@ int BPF_PROG(on_waking, struct task_struct *woken)
     struct wake_record *record = reserve(sizeof(*record), RECORD_WAKE, ts, (__u64)woken);
     if (!record)
         return 0;
-    record->head.flags = flags;
+    record->head.flags = flags | (is_throttled(woken) ? WOKEN_THROTTLED : 0);
     record->head.stack = stack;
     record->waker = context <= WAKE_KERNEL_THREAD || channel ? (__u64)waker : 0;
     record->waker_channel = channel;

@@ -155,6 +155,22 @@ static cJSON *notes_json(struct analysis *analysis, struct subject subject,
     return notes;
 }
 
+// What the reader of a bug report would ask first. NULL if the trace does not say.
+static char *circumstances_of(struct db *trace)
+{
+    g_autofree char *version = trace_text(trace, "whywait_version");
+    g_autofree char *kernel = trace_text(trace, "kernel");
+    g_autofree char *architecture = trace_text(trace, "architecture");
+    g_autoptr(GDateTime) start =
+        g_date_time_new_from_unix_utc(trace_int(trace, "start_unix_ns", 0) / SECOND);
+    g_autofree char *date = start ? g_date_time_format(start, "%F %T") : NULL;
+    int64_t cpus = trace_int(trace, "cpus", 0);
+    if (!version || !kernel || !architecture || !date)
+        return NULL;
+    return g_strdup_printf("Recorded at %s UTC by whywait %s, on Linux %s (%s, %" PRId64 " CPU%s).",
+                           date, version, kernel, architecture, cpus, cpus == 1 ? "" : "s");
+}
+
 cJSON *report_json(struct analysis *analysis, const struct fold *fold)
 {
     const struct path *path = fold->path;
@@ -174,6 +190,7 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
         g_autofree char *key = g_strconcat(state_word(state), "_ns", NULL);
         json_int(report, key, whole.time_in[state]);
     }
+    json_take_text(report, "recorded", circumstances_of(analysis->db));
     json_int(report, "lost_events", trace_int(analysis->db, "lost_events", 0));
     cJSON_AddItemToObject(report, "chain", chain_json(analysis->names, fold, duration));
     cJSON_AddItemToObject(report, "branches", branches_json(analysis, fold));

@@ -142,7 +142,9 @@ static void print_callers(FILE *out, const cJSON *stack)
     const cJSON *frame;
     cJSON_ArrayForEach(frame, stack)
     {
-        if (cJSON_IsTrue(cJSON_GetObjectItem(frame, "library")) || count++ >= MOST_FRAMES)
+        bool is_named = !strstr(text_of(frame, "function"), "+0x");
+        if (cJSON_IsTrue(cJSON_GetObjectItem(frame, "library")) || !is_named ||
+            count++ >= MOST_FRAMES)
             continue;
         g_string_append(text, count > 1 ? " < " : "");
         append_shortened(text, text_of(frame, "function"), LONGEST_FUNCTION);
@@ -210,4 +212,9 @@ void print_report(FILE *out, const char *report_document, const char *file)
     print_fan_outs(out, report);
     print_section(out, "Off the path", cJSON_GetObjectItem(report, "branches"), MOST_ITEMS);
     print_section(out, "Notes", cJSON_GetObjectItem(report, "notes"), MOST_ITEMS);
+    if (*text_of(report, "recorded")) {
+        fputc('\n', out);
+        print_text(out, text_of(report, "recorded"));
+        fputc('\n', out);
+    }
 }

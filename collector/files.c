@@ -274,7 +274,7 @@ uint32_t files_channel_resource(struct files *files, uint64_t channel_key)
 
 static void route(const struct channel *channel, struct event *event)
 {
-    bool sending = event->kind == EVENT_SEND;
+    bool sending = event->kind == EVENT_SEND || event->kind == EVENT_HELD;
     event->resource = channel->resource;
     event->reverse = sending ? channel->reverse : 0;
     if (channel->role == (sending ? CARRIES_REPLIES : CARRIES_REQUESTS))

@@ -144,7 +144,7 @@ static void on_transfer_record(struct translator *translator, const struct trans
                                enum event_kind kind)
 {
     struct thread *thread = traced_thread(translator, record->head.thread);
-    if (!thread && kind != EVENT_ARRIVE)
+    if (!thread && kind != EVENT_ARRIVE && kind != EVENT_HELD)
         return;
     uint8_t flags = record->head.flags;
     struct event event = event_at(translator, &record->head, kind, thread ? thread->actor : 0);
@@ -242,6 +242,9 @@ void translate_record(const struct record *head, void *data)
         break;
     case RECORD_ARRIVE:
         on_transfer_record(translator, record, EVENT_ARRIVE);
+        break;
+    case RECORD_HELD:
+        on_transfer_record(translator, record, EVENT_HELD);
         break;
     case RECORD_CONSUME:
         on_transfer_record(translator, record, EVENT_CONSUME);

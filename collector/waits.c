@@ -183,6 +183,8 @@ void on_switch_record(struct translator *translator, const struct switch_record 
             explain_wait(translator, prev, &record->reason, &event);
         else if (!(head->flags & SWITCH_DEAD))
             event.cause = CAUSE_CPU;
+        event.flags |=
+            event.cause == CAUSE_CPU && head->flags & SWITCH_THROTTLED ? EVENT_THROTTLED : 0;
         writer_event(translator->writer, &event);
         deliver_early_wakeup(translator, prev);
         if (head->flags & SWITCH_BLOCKED && event.cause != CAUSE_SPAWN)
@@ -193,6 +195,7 @@ void on_switch_record(struct translator *translator, const struct switch_record 
     if (head->flags & SWITCH_NEXT_TRACED && next && next->process) {
         struct event event = event_at(translator, head, EVENT_RUN, next->actor);
         event.other = prev_actor;
+        event.flags = head->flags & SWITCH_NEXT_WAS_THROTTLED ? EVENT_THROTTLED : 0;
         if (!(head->flags & SWITCH_PREV_TRACED) && record->unseen.last_switch)
             note_unseen_turns(translator, record, prev_actor);
         deliver_early_wakeup(translator, next);

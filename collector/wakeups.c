@@ -151,6 +151,8 @@ void on_wake_record(struct translator *translator, const struct wake_record *rec
     event->other = waker && waker->role != ROLE_RECORDER ? waker->actor : 0;
     event->value = record->due_ns ? trace_time(translator, record->due_ns) : 0;
     event->flags = head->flags & WAKER_SENDING ? EVENT_BY_SEND : 0;
+    event->flags |= (head->flags & WAKER_BROADCASTING ? EVENT_BROADCAST : 0) |
+                    (head->flags & WOKEN_THROTTLED ? EVENT_THROTTLED : 0);
     if (record->waker_channel)
         wakeup.channel = files_channel_resource(translator->files, record->waker_channel);
     else if (waker && head->flags & WAKER_SENDING)

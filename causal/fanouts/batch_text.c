@@ -15,7 +15,7 @@ void append_batch(GString *text, struct catalog *names, const struct batch *batc
     const struct actor *example = catalog_actor(names, batch->example);
     if (batch->calls) {
         g_string_append_printf(text, "%" PRId64 " %s", batch->calls,
-                               batch->call.cause == CAUSE_TIMER ? "sleeps" : "calls");
+                               batch->call.cause == CAUSE_TIMER ? "sleeps" : "blocking calls");
         append_site(text, names, batch->call.stack);
         g_string_append(text, " by ");
     }

@@ -239,7 +239,11 @@ static void measure_gates(struct batch *batch, const struct crew *crew, double *
         id_map_add(time_at, pause->site, ns);
         if (id_map_number(time_at, pause->site) > most) {
             most = id_map_number(time_at, pause->site);
+            // Some libraries give each waiter a futex of its own.
+            bool differs = batch->gate.stack == pause->stack && batch->gate.cause &&
+                           batch->gate.resource != pause->resource;
             batch->gate = step_of(crew, pause);
+            batch->gate.resource = differs ? 0 : pause->resource;
         }
     }
 }

@@ -9,6 +9,9 @@ static bool is_wait_for_room(const struct inquiry *inquiry, const struct via *wa
 
 static void report(struct inquiry *inquiry, const struct delay *delay)
 {
+    // A reader without a CPU is not slow by its own doing.
+    if (!is_notable(inquiry, delay->ns - delay->deeds.time_in[STATE_READY]))
+        return;
     const struct via *wait = &delay->longest.wait;
     GString *text = g_string_new(NULL);
     append_waited(text, inquiry->names, delay);
