@@ -310,7 +310,13 @@ static void append_side(GString *text, struct catalog *names, const struct box *
     if (peer)
         g_string_append_printf(text, " (%s)", peer);
     const char *verb = box->slack >= 0 || box->kind == BOX_OTHER ? "took" : "lived";
-    if (box->count == 1)
+    if (box->count == 1 && branch->own_wait.actor) {
+        const struct named_frame *site = catalog_named_site(names, branch->own_wait.stack);
+        g_autofree char *label = site ? frame_label(site) : NULL;
+        g_string_append_printf(text, " also waited %s for %s%s%s", DURATION(box->longest),
+                               branch->own_wait.cause == CAUSE_TIMER ? "a timer" : "a reply",
+                               label ? " in " : "", label ?: "");
+    } else if (box->count == 1)
         g_string_append_printf(text, " %s %s", verb, DURATION(box->longest));
     else
         g_string_append_printf(text, " %s %s to %s each", verb, DURATION(box->shortest),
@@ -328,7 +334,8 @@ static void append_side(GString *text, struct catalog *names, const struct box *
 // Whether a branch is much more, or much less, than the life of the actor that it ends in.
 static bool is_chain(struct catalog *names, const struct box *box)
 {
-    if (box->kind != BOX_BRANCH || box->slack < 0)
+    if (box->kind != BOX_BRANCH || box->slack < 0 ||
+        ((struct branch *)box->branches->pdata[0])->own_wait.actor)
         return false;
     int64_t born = catalog_actor(names, box->actor)->start, margin = box->longest / 3;
     return born < box->start - margin || born > box->start + margin;

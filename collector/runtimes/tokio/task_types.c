@@ -66,6 +66,17 @@ static char *function_name(struct program *program, uint64_t function)
     return symbol ? readable_name(symbol->name) : g_strdup("");
 }
 
+static bool is_library_name(const char *name)
+{
+    static const char *const crates[] = {
+        "tokio::", "core::", "std::", "alloc::", "futures_util::", "tracing::"};
+    name += strspn(name, "<&");
+    for (size_t i = 0; i < G_N_ELEMENTS(crates); i++)
+        if (g_str_has_prefix(name, crates[i]))
+            return true;
+    return !*name;
+}
+
 // The first generic argument of `wrapper` in `text`, or NULL.
 static char *argument_of(const char *text, const char *wrapper)
 {
@@ -251,17 +262,22 @@ static char *only_place_in(struct program *program, uint64_t function)
     return location ? place_at(program->binary, location) : NULL;
 }
 
-static char *place_of(struct program *program, const struct task_type *type)
+// NULL unless the function is the body of an async function or block of the program's own.
+static char *name_of_body(struct program *program, uint64_t function)
 {
-    uint64_t body =
-        search_calls(program, program_slot(program, type, TOKIO_SLOT_POLL), 40, find_own_code);
-    return place_from(program, body) ?: only_place_in(program, body);
+    g_autofree char *name = function_name(program, function);
+    return !is_library_name(name) && strstr(name, "{closure") ? name_from_future(name) : NULL;
 }
 
 static char *label_of(struct program *program, const struct task_type *type)
 {
     bool blocking = is_blocking(program, type);
-    g_autofree char *place = blocking ? NULL : place_of(program, type);
+    uint64_t poll = program_slot(program, type, TOKIO_SLOT_POLL);
+    uint64_t body = blocking ? 0 : search_calls(program, poll, 40, find_own_code);
+    char *name = name_of_body(program, body);
+    if (name)
+        return name;
+    g_autofree char *place = place_from(program, body) ?: only_place_in(program, body);
     if (place)
         return g_strdup_printf("task<%s>", place);
     return g_strdup_printf("%s<%#" G_GINT64_MODIFIER "x>", blocking ? "blocking" : "task",
@@ -278,17 +294,6 @@ const char *task_type_name(struct program *program, struct task_type *type)
     else
         type->name = label_of(program, type);
     return type->name;
-}
-
-static bool is_library_name(const char *name)
-{
-    static const char *const crates[] = {
-        "tokio::", "core::", "std::", "alloc::", "futures_util::", "tracing::"};
-    name += strspn(name, "<&");
-    for (size_t i = 0; i < G_N_ELEMENTS(crates); i++)
-        if (g_str_has_prefix(name, crates[i]))
-            return true;
-    return !*name;
 }
 
 // The one function of the program's own that leads to this one through library code, or NULL.
@@ -332,10 +337,8 @@ static char *name_root(struct program *program, uint64_t site)
 {
     uint64_t body = first_callee(program->binary, site);
     if (module_has_symbol_table(program->module)) {
-        g_autofree char *name = function_name(program, body);
-        char *best = !is_library_name(name) && strstr(name, "{closure")
-                         ? name_from_future(name)
-                         : only_caller(program, binary_function(program->binary, site));
+        char *best = name_of_body(program, body)
+                         ?: only_caller(program, binary_function(program->binary, site));
         if (best)
             return best;
     }
