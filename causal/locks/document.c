@@ -4,6 +4,7 @@
 #include "causal/locks/hangs.h"
 #include "causal/locks/holders.h"
 #include "causal/units.h"
+#include "causal/waypoints.h"
 #include "store/trace.h"
 
 enum { DETAILED_ROWS = 20, MOST_PARTS = 8, BUCKETS = 64, NOTABLE_PERCENT = 5 };
@@ -173,7 +174,7 @@ static char *document_of(struct lock_census *census, const GPtrArray *rows, enum
 char *locks_query_document(struct analysis *analysis, struct subject subject,
                            const struct lock_query *query, size_t most_rows)
 {
-    g_autoptr(path_t) path = path_walk(analysis->db, analysis->spans, subject, NULL);
+    g_autoptr(path_t) path = walk_from_waypoint(analysis, subject);
     g_autoptr(lock_census_t) census = lock_census_new(analysis, path);
     g_autoptr(GPtrArray) rows = lock_rows(census, query);
     return document_of(census, rows, query->by, most_rows);

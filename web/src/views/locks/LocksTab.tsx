@@ -46,7 +46,7 @@ function Contents({ document }: { document: Locks }) {
       {omitted > 0 && <p class="muted">The table leaves out {counted(omitted, "lesser lock")}.</p>}
       {notes.map((note, i) => (
         <p key={i} class="muted">
-          {note.text}
+          {note.text.split("`").map((part, j) => (j % 2 ? <code key={j}>{part}</code> : part))}
         </p>
       ))}
       {chosen && <LockDetails lock={chosen} />}

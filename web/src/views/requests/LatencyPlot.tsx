@@ -130,6 +130,7 @@ export function LatencyPlot({ group, choice }: { group: Group; choice: View }) {
           />
         )}
         {place && <i class="ring" style={{ left: place.x, top: place.y }} />}
+        {!plot && latest.failure === undefined && <p class="muted">Loading…</p>}
         {latest.failure !== undefined && (
           <p class="reason failure" role="alert">
             {latest.failure}

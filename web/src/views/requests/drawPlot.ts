@@ -49,7 +49,7 @@ function drawBins({ context, colour }: Pen, area: Area, plot: Latencies, group: 
     if (x < MARGIN.left - 1 || x > MARGIN.left + area.width + 1) continue;
     const isSlow = (plot.rows[bin.row]?.from_ns ?? 0) > (group.p99_ns ?? Infinity);
     context.fillStyle = isSlow ? slow : usual;
-    context.globalAlpha = isSlow ? 1 : 0.5 + (0.5 * Math.log(bin.count)) / Math.log(most);
+    context.globalAlpha = 0.55 + (0.45 * Math.log(bin.count)) / Math.log(most);
     context.beginPath();
     context.roundRect(x - DOT / 2, y - DOT / 2, DOT, DOT, bin.count === 1 ? DOT : 0);
     context.fill();
