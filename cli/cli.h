@@ -51,9 +51,9 @@ int finish_output(const struct command *command, FILE *out, struct analysis *ana
 
 // serve.c
 
-// Prints the URL, and returns at Ctrl-C.
-bool serve_until_stopped(const char *path, unsigned port, bool in_browser, FILE *url_out,
-                         GError **error);
+// Prints the URL, and returns at Ctrl-C. `baselines` may be NULL.
+bool serve_until_stopped(const char *path, char **baselines, unsigned port, bool in_browser,
+                         FILE *url_out, GError **error);
 
 // report_text.c
 

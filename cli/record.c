@@ -127,7 +127,7 @@ static int record(const struct command *command, const struct flags *flags, char
         parse_limits(flags, &options, &error) && choose_spans(flags->spans, &options, &error) &&
         record_trace(&options, &result, &error) &&
         !(finish_and_report(options.output, &error) &&
-          (!flags->open || serve_until_stopped(options.output, 0, true, stderr, &error))))
+          (!flags->open || serve_until_stopped(options.output, NULL, 0, true, stderr, &error))))
         result.status = STATUS_OWN_FAILURE;
     if (error)
         complain(command, error);

@@ -12,11 +12,12 @@ static const struct route {
     const char *name;
     route_handler *answer;
 } routes[] = {
-    {"capture", route_capture},     {"graph", route_graph},         {"groups", route_groups},
-    {"latencies", route_latencies}, {"locks", route_locks},         {"page.html", route_page},
-    {"query", route_query},         {"query.csv", route_query_csv}, {"report", route_report},
-    {"requests", route_requests},   {"search", route_search},       {"segment", route_segment},
-    {"timeline", route_timeline},   {"waiters", route_waiters},
+    {"capture", route_capture}, {"diff", route_diff},           {"graph", route_graph},
+    {"groups", route_groups},   {"latencies", route_latencies}, {"locks", route_locks},
+    {"page.html", route_page},  {"query", route_query},         {"query.csv", route_query_csv},
+    {"report", route_report},   {"requests", route_requests},   {"search", route_search},
+    {"segment", route_segment}, {"timeline", route_timeline},   {"waiters", route_waiters},
+    {"whatif", route_whatif},
 };
 
 char *api_error_body(const char *message)

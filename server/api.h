@@ -8,6 +8,7 @@ struct api_request {
     const char *(*parameter)(void *connection, const char *name);
     void *connection;
     int64_t *deadline; // of its queries, which a route may bring forward
+    const char *diff;  // the document that compares the trace with its baselines, or NULL
 };
 
 // Returns the HTTP status, and sets *body to text for g_free() and *type to its media type.

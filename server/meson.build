@@ -9,6 +9,7 @@ server_sources = [
   'kept.c',
   'page.c',
   'parameters.c',
+  'routes_changes.c',
   'routes_explore.c',
   'routes_requests.c',
   'routes_sql.c',

@@ -72,7 +72,7 @@ static GString *documents_json(struct analysis *analysis, struct subject subject
 {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct bundle bundle = {g_string_new(NULL), G_QUEUE_INIT, seen};
-    g_autofree char *capture = route_capture(analysis, NULL, NULL);
+    g_autofree char *capture = route_capture(analysis, &(struct api_request){0}, NULL);
     g_autofree char *graph = graph_document(analysis, subject, unfold);
     g_string_printf(bundle.json, "{\"capture\":%s,\"graphs\":[", capture);
     add_graph(&bundle, "{}", graph);

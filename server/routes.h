@@ -23,6 +23,8 @@ bool request_subject(struct analysis *analysis, const struct api_request *reques
 
 // page.c
 route_handler route_page;
+// routes_changes.c
+route_handler route_diff, route_whatif;
 // routes_explore.c
 route_handler route_search, route_segment, route_waiters;
 // routes_requests.c

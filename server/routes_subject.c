@@ -5,7 +5,7 @@
 
 char *route_capture(struct analysis *analysis, const struct api_request *request, GError **error)
 {
-    (void)request, (void)error;
+    (void)error;
     cJSON *document = json_document("capture"),
           *facts = cJSON_AddObjectToObject(document, "capture");
     for (sqlite3_stmt *row = db_query(analysis->db, "SELECT key, value FROM capture");
@@ -16,6 +16,7 @@ char *route_capture(struct analysis *analysis, const struct api_request *request
         else
             json_take_text(facts, key ?: "", db_column_text(row, 1));
     }
+    cJSON_AddBoolToObject(document, "has_baseline", request->diff != NULL);
     cJSON *gaps = cJSON_AddArrayToObject(document, "gaps");
     for (sqlite3_stmt *row = db_query(
              analysis->db, "SELECT start_ns, end_ns, lost_events FROM gaps ORDER BY 1 LIMIT 1000");

@@ -19,6 +19,7 @@ enum { CONNECTION_BYTES = 256 << 10 };
 struct server {
     struct MHD_Daemon *daemon;
     char *trace_path;
+    char *diff;
     char *url;
     char token[2 * TOKEN_BYTES + 1];
     char *cookie_name; // cookies ignore ports, so each server has its own
@@ -115,7 +116,8 @@ static enum MHD_Result answer_api(const struct server *server, struct MHD_Connec
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd};
     guarded_set_patience(trace, &patience);
     g_autoptr(analysis_t) analysis = analysis_new(trace);
-    struct api_request request = {route, query_parameter, connection, &patience.deadline};
+    struct api_request request = {route, query_parameter, connection, &patience.deadline,
+                                  server->diff};
     g_autofree char *body = NULL;
     const char *type;
     unsigned status = api_answer(analysis, &request, &body, &type);
@@ -182,7 +184,7 @@ static int listen_on_loopback(unsigned *port, GError **error)
     return listener;
 }
 
-struct server *server_start(const char *trace_path, unsigned port, GError **error)
+struct server *server_start(const char *trace_path, const char *diff, unsigned port, GError **error)
 {
     uint8_t secret[TOKEN_BYTES];
     if (getrandom(secret, sizeof(secret), 0) != sizeof(secret)) {
@@ -196,6 +198,7 @@ struct server *server_start(const char *trace_path, unsigned port, GError **erro
     for (size_t i = 0; i < sizeof(secret); i++)
         g_snprintf(server->token + 2 * i, 3, "%02x", secret[i]);
     server->trace_path = g_strdup(trace_path);
+    server->diff = g_strdup(diff);
     server->cookie_name = g_strdup_printf("whywait%u", port);
     server->url = g_strdup_printf("http://127.0.0.1:%u/?token=%s", port, server->token);
     server->daemon = MHD_start_daemon(
@@ -223,6 +226,7 @@ void server_stop(struct server *server)
         MHD_stop_daemon(server->daemon);
     g_free(server->trace_path);
     g_free(server->cookie_name);
+    g_free(server->diff);
     g_free(server->url);
     g_free(server);
 }

@@ -56,6 +56,9 @@ def test_a_branch_unfolds_into_its_own_path(client):
         ("/api/waiters", {"actor": "cart", "from": 9, "to": 3}, 400),
         ("/api/query", {}, 400),
         ("/api/query", {"sql": "select 1", "limit": 0}, 400),
+        ("/api/diff", {}, 400),
+        ("/api/whatif", {"speedup": "50%@actor:nobody"}, 400),
+        ("/api/whatif", {"speedup": "fast"}, 400),
         ("/api/nothing", {}, 404),
     ],
 )
@@ -63,6 +66,16 @@ def test_a_bad_request_is_explained(client, route, parameters, status):
     response, body = client.get(route, **parameters)
     assert response.status == status
     assert json.loads(body)["error"]
+
+
+def test_the_server_and_the_terminal_predict_the_same(client, whywait, trace):
+    speedup = "50%@actor:pricing-svc"
+    printed = whywait.json("whatif", trace, "--speedup", speedup, "--curve", "--json")
+    assert client.document("whatif", speedup=speedup) == printed
+
+
+def test_a_missing_baseline_is_named(whywait, trace):
+    assert "absent.db" in whywait.refusal("serve", trace, "--baseline", "absent.db")
 
 
 def test_a_port_in_use_is_named(whywait, trace):

@@ -45,8 +45,8 @@ export function temporaryFolder(t) {
   return folder;
 }
 
-export async function serve(t, trace) {
-  const server = spawn(whywait, ["serve", trace, "--port", "0", "--no-open"]);
+export async function serve(t, trace, ...flags) {
+  const server = spawn(whywait, ["serve", trace, "--port", "0", "--no-open", ...flags]);
   let complaints = "";
   server.stderr.on("data", (text) => (complaints += text));
   const closed = once(server, "close");

@@ -153,6 +153,7 @@ export interface Gap {
 
 export interface Capture {
   capture: Record<string, string | number | null>;
+  has_baseline: boolean;
   gaps: Gap[];
 }
 

@@ -1,14 +1,20 @@
 import { computed, effect, signal } from "@preact/signals";
+import type { Diff } from "../lib/changes";
 import type { Capture, Graph } from "../lib/documents";
 import { selectedId, selectedMoment, view } from "./address";
 import { fetchDocument, startLoading, type Loading } from "./api";
 
-export const answer = signal<Loading<{ graph: Graph; capture: Capture }>>({ status: "loading" });
+export const answer = signal<Loading<{ graph: Graph; capture: Capture; diff?: Diff }>>({
+  status: "loading",
+});
 const attempt = signal(0);
 let capture: Capture | undefined;
 
 export const shownGraph = computed(() =>
   answer.value.status === "ready" ? answer.value.document.graph : undefined,
+);
+export const shownDiff = computed(() =>
+  answer.value.status === "ready" ? answer.value.document.diff : undefined,
 );
 export const selectedBox = computed(() =>
   shownGraph.value?.boxes.find((box) => box.id === selectedId.value),
@@ -43,7 +49,10 @@ export function followAddress(): void {
           capture ?? fetchDocument<Capture>("capture", {}, abort),
         ]);
         capture = facts;
-        return { graph, capture };
+        // The comparison is of the default subjects, and says nothing about any other.
+        const compares = capture.has_baseline && !Object.keys(subject).length;
+        const diff = compares ? await fetchDocument<Diff>("diff", {}, abort) : undefined;
+        return { graph, capture, diff };
       },
       (outcome) => (answer.value = outcome),
     );

@@ -1,3 +1,4 @@
+import { changeLabel, changeOf, trendOf } from "../lib/changes";
 import type { Box } from "../lib/documents";
 import { emphasisOf } from "../lib/emphasis";
 import {
@@ -13,7 +14,7 @@ import type { Point } from "../lib/layout";
 import type { Drawing } from "../lib/runs";
 import { selectBox } from "../state/address";
 import { spotlight } from "../state/spotlight";
-import { markedBox } from "../state/trace";
+import { markedBox, shownDiff } from "../state/trace";
 import { SplitBar } from "./Split";
 
 /** With no more boxes than this, there is room to say more in each. */
@@ -38,6 +39,8 @@ export function BoxView({ box, drawing, wholeNs, place, onKeyboardFocus }: Props
   const aside = distinction(box, drawing.boxes);
   const isRoomy = drawing.boxes.length <= FEW_BOXES;
   const speaks = isRoomy ? box.critical || box.count === 1 : box.critical && emphasis !== "short";
+  const diff = shownDiff.value;
+  const change = diff && !run ? changeOf(box, drawing.boxes, diff) : undefined;
   const flag = (isSet: boolean) => (isSet ? "true" : undefined);
   return (
     <button
@@ -47,6 +50,7 @@ export function BoxView({ box, drawing, wholeNs, place, onKeyboardFocus }: Props
       data-evidence={box.evidence}
       data-folded={flag(box.count > 1 || !!run)}
       data-gap={flag(box.unknown_ns > box.running_ns + box.ready_ns + box.waiting_ns)}
+      data-trend={diff && trendOf(change)}
       data-faded={flag(!!spotlight.value && !(run ?? [box]).some(spotlight.value))}
       aria-pressed={markedBox.value?.id === box.id}
       title={box.text}
@@ -67,6 +71,7 @@ export function BoxView({ box, drawing, wholeNs, place, onKeyboardFocus }: Props
         {box.waiter !== null && <span class="aside waiter">{boxWaiter(box)} </span>}
         {!box.critical && <span class="aside">{boxSlack(box)}</span>}
       </span>
+      {change && <span class="change">{changeLabel(change)}</span>}
       {speaks &&
         doingsOf(box, emphasis === "long", isRoomy).map((doing, i) => (
           <span key={i} class="doing">

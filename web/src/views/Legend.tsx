@@ -1,4 +1,5 @@
 import { STATES } from "../lib/documents";
+import { shownDiff } from "../state/trace";
 
 const MEANINGS = {
   running: "On a CPU",
@@ -25,6 +26,12 @@ export function Legend() {
       <li title="Several alike parts in one box. Click it to unfold them.">
         <b>×N</b> <span>folded</span>
       </li>
+      {shownDiff.value && (
+        <li title="How the time of all actors of that name on the path changed. It is shown on their longest box.">
+          <i class="key-box" data-trend="grew" /> <span>▲ grew</span>{" "}
+          <i class="key-box" data-trend="shrank" /> <span>▼ shrank</span>
+        </li>
+      )}
       {STATES.map((state) => (
         <li key={state} title={MEANINGS[state]}>
           <i class="swatch" data-state={state} /> <span>{state}</span>

@@ -1,4 +1,3 @@
-import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Batch, Finding, Gap, Report } from "../lib/documents";
 import { concerns, evidenceOf, worstCaseOf } from "../lib/findings";
@@ -6,32 +5,16 @@ import { counted, duration, interval } from "../lib/format";
 import { view } from "../state/address";
 import { spotlight } from "../state/spotlight";
 import { isStandalone } from "../state/standalone";
+import { shownDiff } from "../state/trace";
 import "../styles/remarks.css";
+import { Changes } from "./Changes";
 import { Link } from "./Link";
+import { Lines, Remark } from "./Remark";
 import { Sentence } from "./Sentence";
 
 const GAPS_IN_SIGHT = 3;
 const FINDINGS_IN_SIGHT = 3;
 const WARNINGS = ["lost-events", "incomplete"];
-
-/** At first the text is cut to a line or two. Opening it shows the rest, and the children. */
-function Remark(props: {
-  label: string;
-  text: ComponentChildren;
-  more?: number;
-  children?: ComponentChildren;
-}) {
-  return (
-    <details>
-      <summary>
-        <b class="label">{props.label}</b>
-        <span class="text">{props.text}</span>
-        {!!props.more && <span class="more">and {props.more} more</span>}
-      </summary>
-      {props.children}
-    </details>
-  );
-}
 
 function Gaps({ gaps }: { gaps: Gap[] }) {
   const words = gaps.map(
@@ -84,18 +67,6 @@ function FindingView({ finding, summary }: { finding: Finding; summary: string }
         </span>
       )}
     </li>
-  );
-}
-
-function Lines({ lines }: { lines: { text: string }[] }) {
-  return (
-    <ul>
-      {lines.map(({ text }, i) => (
-        <li key={i}>
-          <Sentence text={text} />
-        </li>
-      ))}
-    </ul>
   );
 }
 
@@ -152,6 +123,7 @@ export function Remarks({ report, gaps }: { report: Report; gaps: Gap[] }) {
         </li>
       ))}
       {gaps.length > 0 && <Gaps gaps={gaps} />}
+      {shownDiff.value && <Changes diff={shownDiff.value} />}
       {findings.map((finding) => (
         <FindingView key={finding.text} finding={finding} summary={report.summary} />
       ))}

@@ -19,6 +19,7 @@ import { Activities, ActivityFacts, OuterWaits, SampledFunctions } from "./Activ
 import { Members } from "./Members";
 import { Ancestors, RawEvents } from "./Origins";
 import { Questions, viewOf } from "./Questions";
+import { WhatIf } from "./WhatIf";
 
 function Panel({
   title,
@@ -97,6 +98,7 @@ export function BoxDetails({ box, report, closes }: { box: Box; report: Report; 
       {box.count > 1 && !isStandalone && (
         <p class="muted">The questions are about the longest of the {box.count}.</p>
       )}
+      {!isStandalone && <WhatIf box={box} />}
       <Facts facts={boxFacts(box, report.duration_ns)} />
       <SplitBar split={box} />
       <SplitTimes split={box} />

@@ -176,7 +176,8 @@ function drawHops(brush: Brush): void {
   stays.forEach((stay, i) => {
     const previous = stays[i - 1]?.lane ?? null;
     if (previous === null || stay.lane === null) return;
-    if (stays.length > FEW_HOPS && !(isInSight(brush, previous) && isInSight(brush, stay.lane))) return;
+    if (stays.length > FEW_HOPS && !(isInSight(brush, previous) && isInSight(brush, stay.lane)))
+      return;
     const line = (lane: number) => clamp(topOf(brush, lane) + 1 + BAR_HEIGHT, 0, brush.height);
     const [from, to] = [line(previous), line(stay.lane)];
     const x = Math.round(xOf(brush, stay.start_ns));
