@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "causal/locks/hangs.h"
 #include "store/id_map.h"
 #include "store/requests.h"
 
@@ -468,6 +469,27 @@ static bool walk_wait_for_others(struct walk *walk, const struct span *span)
     return false;
 }
 
+// A wait that never ended has no waker, but it may be known whom it was for.
+static bool enter_awaited(struct walk *walk, const struct span *span)
+{
+    int64_t until;
+    if (walk->stays_put || walk->exits->len >= MAX_NESTING)
+        return false;
+    uint32_t awaited = awaited_in_hang(walk->db, span, &until);
+    if (!awaited || until <= MAX(span->start, walk->at.floor))
+        return false;
+    emit_wait(walk, span, until, 0);
+    if (span->cause == CAUSE_JOIN) {
+        move_to(walk, awaited, LINK_JOIN, false);
+        return true;
+    }
+    bound(walk, span->start, (struct exit){.action = RETURN});
+    walk->at.via = via_id(walk, via_of(span));
+    move_to(walk, awaited, LINK_LOCK, false);
+    enter_holder(walk, span->resource, awaited);
+    return true;
+}
+
 static void walk_wait(struct walk *walk, const struct span *span)
 {
     if (span->flags & SPAN_UNKNOWN) {
@@ -483,7 +505,7 @@ static void walk_wait(struct walk *walk, const struct span *span)
     } else if (walk->at.reader == span->actor && span->flags & SPAN_REQUEST &&
                span->resource == walk->at.serving && !span->waker.serial) {
         emit_wait(walk, span, span->start, STEP_TRANSIT);
-    } else if (walk_wait_for_others(walk, span)) {
+    } else if (enter_awaited(walk, span) || walk_wait_for_others(walk, span)) {
         return;
     } else if (is_for_other_client(walk, span) || is_for_earlier_call(walk, span)) {
         emit_wait(walk, span, span->start, STEP_INFERRED);

@@ -2,27 +2,15 @@
 
 #include <inttypes.h>
 
-#include "causal/json.h"
 #include "causal/units.h"
 #include "cli/cli.h"
+#include "cli/fields.h"
 
 enum { BAR_WIDTH = 40, MOST_HANGS = 40 };
 
 static const cJSON *member(const cJSON *object, const char *key)
 {
     return cJSON_GetObjectItem(object, key);
-}
-
-// -1 for null.
-static int64_t count_at(const cJSON *object, const char *key)
-{
-    double number = cJSON_GetNumberValue(member(object, key));
-    return number >= 0 && number < 1e18 ? (int64_t)number : -1;
-}
-
-static const char *words_at(const cJSON *object, const char *key)
-{
-    return cJSON_GetStringValue(member(object, key)) ?: "-";
 }
 
 static void print_line(FILE *out, const char *before, const char *text)
@@ -51,13 +39,12 @@ static const struct column {
 
 static void print_cell(FILE *out, const cJSON *row, const struct column *column)
 {
-    int64_t value = count_at(row, column->key);
-    g_autofree char *text =
-        value < 0 ? g_strdup("-")
-        : column->form == PERCENTAGE
-            ? g_strdup_printf("%.1f", cJSON_GetNumberValue(member(row, column->key)))
-        : column->form == TIME && value ? g_strdup(DURATION(value))
-                                        : g_strdup_printf("%" PRId64, value);
+    int64_t value = number_of(row, column->key);
+    g_autofree char *text = value < 0 ? g_strdup("-")
+                            : column->form == PERCENTAGE
+                                ? g_strdup_printf("%.1f", real_of(row, column->key))
+                            : column->form == TIME && value ? g_strdup(DURATION(value))
+                                                            : g_strdup_printf("%" PRId64, value);
     fprintf(out, "%*s%s ", MAX(column->width - (int)g_utf8_strlen(text, -1), 0), "", text);
 }
 
@@ -67,7 +54,7 @@ static void print_table(FILE *out, const cJSON *rows, size_t most, const char *h
     size_t column_count = G_N_ELEMENTS(columns) - 1, shown = 0;
     cJSON_ArrayForEach(row, rows)
     {
-        if (count_at(row, "held_ns") >= 0)
+        if (number_of(row, "held_ns") >= 0)
             column_count = G_N_ELEMENTS(columns);
     }
     for (size_t i = 0; i < column_count; i++)
@@ -77,9 +64,9 @@ static void print_table(FILE *out, const cJSON *rows, size_t most, const char *h
     for (row = rows->child; row && shown++ < most; row = row->next) {
         for (size_t i = 0; i < column_count; i++)
             print_cell(out, row, &columns[i]);
-        g_autofree char *type = printable(words_at(row, "type"));
+        g_autofree char *type = printable(*text_of(row, "type") ? text_of(row, "type") : "-");
         fprintf(out, " %-15s ", type);
-        print_line(out, "", words_at(row, "name"));
+        print_line(out, "", text_of(row, "name"));
     }
 }
 
@@ -89,11 +76,11 @@ static void print_histogram(FILE *out, const cJSON *buckets)
     int64_t most = 1;
     cJSON_ArrayForEach(bucket, buckets)
     {
-        most = MAX(most, count_at(bucket, "collisions"));
+        most = MAX(most, number_of(bucket, "collisions"));
     }
     cJSON_ArrayForEach(bucket, buckets)
     {
-        int64_t count = count_at(bucket, "collisions");
+        int64_t count = number_of(bucket, "collisions");
         print_cell(out, bucket, &(struct column){"from_ns", NULL, TIME, 9});
         fputs("to", out);
         print_cell(out, bucket, &(struct column){"to_ns", NULL, TIME, 9});
@@ -106,11 +93,10 @@ static void print_histogram(FILE *out, const cJSON *buckets)
 
 static void print_holders(FILE *out, const cJSON *row)
 {
-    const cJSON *holder;
-    cJSON_ArrayForEach(holder, member(row, "holders"))
+    FOR_EACH_IN(holder, row, "holders")
     {
         print_cell(out, holder, &(struct column){"wait_ns", NULL, TIME, 9});
-        print_line(out, " ", words_at(holder, "text"));
+        print_line(out, " ", text_of(holder, "text"));
     }
 }
 
@@ -119,9 +105,9 @@ static void print_stack(FILE *out, const cJSON *stack)
     const cJSON *frame;
     cJSON_ArrayForEach(frame, stack)
     {
-        int64_t line = count_at(frame, "line");
+        int64_t line = number_of(frame, "line");
         g_autofree char *label =
-            frame_label(&(struct named_frame){.function = (char *)words_at(frame, "function"),
+            frame_label(&(struct named_frame){.function = (char *)text_of(frame, "function"),
                                               .file = cJSON_GetStringValue(member(frame, "file")),
                                               .line = (int)CLAMP(line, 0, INT_MAX)});
         print_line(out, "      ", label);
@@ -131,7 +117,7 @@ static void print_stack(FILE *out, const cJSON *stack)
 static void inspect(FILE *out, const cJSON *row)
 {
     const cJSON *worst = member(row, "worst");
-    print_line(out, "\n== ", words_at(row, "name"));
+    print_line(out, "\n== ", text_of(row, "name"));
     print_table(out, member(row, "addresses"), SIZE_MAX, "instance");
     if (!cJSON_IsObject(worst))
         return;
@@ -141,8 +127,8 @@ static void inspect(FILE *out, const cJSON *row)
     print_holders(out, row);
     fputs("\nCollisions, by length:\n", out);
     print_histogram(out, member(row, "histogram"));
-    fprintf(out, "\nThe longest began at %s", DURATION(count_at(worst, "start_ns")));
-    print_line(out, ", in ", words_at(member(worst, "actor"), "name"));
+    fprintf(out, "\nThe longest began at %s", DURATION(number_of(worst, "start_ns")));
+    print_line(out, ", in ", text_of(member(worst, "actor"), "name"));
     print_stack(out, member(worst, "stack"));
 }
 
@@ -153,34 +139,34 @@ static void print_conflicts(FILE *out, const cJSON *document, struct lock_view v
         fputs(view.filtered ? "No wait for a lock matches.\n" : "Nobody waited for a lock.\n", out);
         return;
     }
-    const char *by = words_at(document, "by");
-    fprintf(out, "Locks during %s", DURATION(count_at(document, "duration_ns")));
-    print_line(out, "; the path is that of ", words_at(member(document, "subject"), "label"));
+    const char *by = text_of(document, "by");
+    fprintf(out, "Locks during %s", DURATION(number_of(document, "duration_ns")));
+    print_line(out, "; the path is that of ", text_of(member(document, "subject"), "label"));
     fputc('\n', out);
     print_table(out, rows, view.rows, g_str_equal(by, "class") ? "lock" : by);
     int64_t more =
-        count_at(document, "omitted") + MAX(cJSON_GetArraySize(rows) - (int64_t)view.rows, 0);
+        number_of(document, "omitted") + MAX(cJSON_GetArraySize(rows) - (int64_t)view.rows, 0);
     if (more > 0)
         fprintf(out, "... and %" PRId64 " more; --top shows them.\n", more);
     size_t shown = 0;
     for (const cJSON *row = first; view.inspect && row && shown++ < view.rows; row = row->next)
         if (cJSON_GetArraySize(member(row, "addresses")))
             inspect(out, row);
-    if (!view.inspect && count_at(first, "path_ns") > 0 && g_str_equal(by, "class")) {
-        print_line(out, "\nWaiting, by holder, for ", words_at(first, "name"));
+    if (!view.inspect && number_of(first, "path_ns") > 0 && g_str_equal(by, "class")) {
+        print_line(out, "\nWaiting, by holder, for ", text_of(first, "name"));
         print_holders(out, first);
     }
 }
 
 static void print_hangs(FILE *out, const cJSON *document)
 {
-    const cJSON *deadlock, *wait, *hangs = member(document, "hangs");
-    cJSON_ArrayForEach(deadlock, member(document, "deadlocks"))
+    const cJSON *hangs = member(document, "hangs");
+    FOR_EACH_IN(deadlock, document, "deadlocks")
     {
-        print_line(out, "\n", words_at(deadlock, "headline"));
-        cJSON_ArrayForEach(wait, member(deadlock, "waits"))
+        print_line(out, "\n", text_of(deadlock, "headline"));
+        FOR_EACH_IN(wait, deadlock, "waits")
         {
-            print_line(out, "  ", words_at(wait, "text"));
+            print_line(out, "  ", text_of(wait, "text"));
             print_stack(out, member(wait, "stack"));
         }
     }
@@ -188,9 +174,9 @@ static void print_hangs(FILE *out, const cJSON *document)
     if (count)
         fputs("\nStill waiting at the end:\n", out);
     for (int i = 0; i < MIN(count, MOST_HANGS); i++) {
-        wait = cJSON_GetArrayItem(hangs, i);
+        const cJSON *wait = cJSON_GetArrayItem(hangs, i);
         print_cell(out, wait, &(struct column){"dur_ns", NULL, TIME, 9});
-        print_line(out, " ", words_at(wait, "text"));
+        print_line(out, " ", text_of(wait, "text"));
     }
     if (count > MOST_HANGS)
         fputs("... and more; the `hangs` table has them all.\n", out);
@@ -207,6 +193,6 @@ void print_locks(FILE *out, const char *locks_document, struct lock_view view)
         fputs("\nNotes:\n", out);
     cJSON_ArrayForEach(note, notes)
     {
-        print_line(out, "  ", words_at(note, "text"));
+        print_line(out, "  ", text_of(note, "text"));
     }
 }

@@ -206,13 +206,15 @@ def suite_guest(tally: Tally, report: Path) -> None:
         else " and (not test_asyncio or fan_out) and (not test_header or attaching)"
         " and not test_nginx and not test_postgres and not test_redis"
         " and (not test_spans or recursion)"
+        " and not test_locks.py and (not test_hangs or killed)"
     )
     run_in_guest(
         tally,
         report,
         {"WHYWAIT_BUILD": str(built(PLAIN))},
         "-k",
-        f"not test_tokio and not test_go.py and not test_node.py{others}",
+        "not test_tokio and not rust_s_locks and (not test_findings or quota)"
+        f" and not test_go.py and not test_node.py{others}",
     )
 
 

@@ -21,7 +21,8 @@ static void report(struct inquiry *inquiry, const struct delay *delay)
     bool unclassified = longest->wait.cause == CAUSE_FUTEX;
     // A wait with no end and no holder is a hang, of which nothing here could say more.
     if ((unclassified && !is_taken_in_turns(inquiry, delay)) ||
-        (!longest->holder && path_step(inquiry->path, longest->first)->flags & STEP_UNENDED))
+        (!longest->holder &&
+         path_step(inquiry->path, longest->first)->flags & (STEP_UNENDED | STEP_INTERRUPTED)))
         return;
     const char *name = catalog_resource(inquiry->names, longest->wait.resource)->name;
     GString *text = g_string_new(NULL);

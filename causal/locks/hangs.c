@@ -233,7 +233,10 @@ cJSON *hangs_json(struct analysis *analysis, int64_t from, int64_t to)
     struct db *db = analysis->db;
     cJSON *array = cJSON_CreateArray();
     // Idle threads are killed at every normal exit, and a busy capture ends amid short waits.
-    int64_t shortest = (to - from) / 10;
+    int64_t shortest =
+        db_int(db, false, "SELECT 1 FROM _cycles WHERE outcome != ?", DB_INT(CYCLE_ABANDONED))
+            ? 0
+            : MIN((to - from) / 2, SECOND);
     if (!db_int(
             db, false,
             "SELECT 1 FROM _hangs JOIN _lives l USING (actor_id) WHERE _hangs.start_ns < ?2"

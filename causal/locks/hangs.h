@@ -28,5 +28,5 @@ char *deadlock_text(struct catalog *names, const struct deadlock *deadlock);
 uint32_t awaited_in_hang(struct db *db, const struct span *span, int64_t *until);
 
 cJSON *deadlocks_json(struct analysis *analysis, int64_t from, int64_t to);
-// Those for locks come first. Empty for a command that ended with no lock still awaited.
+// Those for locks come first. Empty unless something looks stuck.
 cJSON *hangs_json(struct analysis *analysis, int64_t from, int64_t to);

@@ -1,3 +1,9 @@
+executable(
+  'take_lock',
+  'take_lock.c',
+  dependencies: dependency('threads'),
+  build_by_default: get_option('tests'),
+)
 executable('ping_pong', 'ping_pong.c', build_by_default: get_option('tests'))
 # The workloads' own folder is built only with the tests.
 executable(

@@ -11,6 +11,7 @@
 
 enum { TICK_NS = 1000000, MAX_TICKS = 400, MAX_ACTORS = 24, MAX_CPUS = 4 };
 enum { LOCKS = 2, CONDITIONS = 2, PIPES = 2, PIPE_WRITES = 2, WRITE_BYTES = 100, NEVER = -1 };
+enum { FIRST_LOCK = 1 }; // as a resource
 
 struct blame {
     uint8_t actor, state;

@@ -3,7 +3,7 @@
 
 #include "tests/unit/simulator.h"
 
-enum { FIRST_LOCK = 1, FIRST_CONDITION = 10, FIRST_PIPE = 20, FIRST_SOCKET = 30 };
+enum { FIRST_CONDITION = 10, FIRST_PIPE = 20, FIRST_SOCKET = 30 };
 
 static struct sim_actor *longest_waiter(struct simulator *sim, uint32_t resource)
 {

@@ -80,6 +80,20 @@ static void check_edges_are_true(struct simulator *sim, struct analysis *analysi
     assert_true(db_check(analysis->db, NULL));
 }
 
+// The path of a lock wait that never ends goes on into its holder, if that is known. The simulator
+// has no chain for that, so this checks the holder, and returns how many ticks come before.
+static int check_last_wait(struct analysis *analysis, const struct sim_actor *actor)
+{
+    int64_t owner =
+        db_int(analysis->db, 0, "SELECT owner_id FROM hangs WHERE actor_id = ?", DB_INT(actor->id));
+    if (!owner)
+        return MAX_TICKS;
+    const struct sim_actor *truth =
+        actor->cause == CAUSE_LOCK ? actor->sim->owners[actor->resource - FIRST_LOCK] : NULL;
+    require(truth && truth->id == owner, "actor %u does not wait for %" PRId64, actor->id, owner);
+    return actor->since;
+}
+
 static void compare_with_truth(GRand *random)
 {
     g_autoptr(simulator_t) sim = simulate(random);
@@ -87,7 +101,8 @@ static void compare_with_truth(GRand *random)
     struct analysis *analysis = fixture->analysis;
     foreach (actor, sim) {
         g_autoptr(path_t) path = path_from_start(analysis, actor->id);
-        for (int tick = 0; has_known_path(actor) && middle_of(tick) < path->subject.to; tick++)
+        int ticks = has_known_path(actor) ? check_last_wait(analysis, actor) : 0;
+        for (int tick = 0; tick < ticks && middle_of(tick) < path->subject.to; tick++)
             require_blame(actor, tick, path_step_before(path, middle_of(tick)));
     }
     check_edges_are_true(sim, analysis);

@@ -48,6 +48,8 @@ with_header = {
   'override_options': plain,
 }
 executable('coroutines', 'header/coroutines.cpp', dependencies: threads, kwargs: with_header)
+subdir('locks')
+
 libuv = dependency('libuv', required: false, disabler: true)
 executable('libuv_tasks', 'header/libuv_tasks.c', dependencies: [threads, libuv], kwargs: with_header)
 
