@@ -94,6 +94,17 @@ static bool is_worker(const struct search *search, uint32_t id, uint32_t parent)
            !g_str_equal(actor->name, catalog_actor(search->analysis->names, parent)->name);
 }
 
+static bool ended_idle(const struct search *search, uint32_t actor, int64_t end)
+{
+    struct span span = {.start = end};
+    for (int back = 0;
+         back < MAX_BRANCH_MOVES && span_before(search->analysis->spans, actor, span.start, &span);
+         back++)
+        if (span.woke > span.start && span.cause != CAUSE_KERNEL && span.cause != CAUSE_PAGE_FAULT)
+            return span.flags & SPAN_IDLE;
+    return false;
+}
+
 // Goes back through an actor on the path. An input could have come later by as long as the actor
 // went on to wait for other inputs before the path next needed it.
 static void scan_inputs(struct search *search, uint32_t actor, const struct step *last)
@@ -115,6 +126,9 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
         note_worker(search, span.flags & SPAN_TASK      ? span.partner
                             : span.start > parked_since ? span.waker.actor
                                                         : 0);
+        // Whatever wakes an idle worker is only a call to run somebody else.
+        if (span.flags & SPAN_IDLE)
+            break;
         if (span.start > parked_since)
             continue;
         const struct step *step = busy_step_of(path, actor, span.ran + 1);
@@ -177,7 +191,9 @@ static void add_children(struct search *search, GHashTable *parents, GArray *bra
         int64_t born = sqlite3_column_int64(row, 2), ended = sqlite3_column_int64(row, 3);
         const struct step *fork = path_step_before(path, born);
         if (!fork || !id_map_get(parents, parent) || ended <= born ||
-            id_map_get(search->involved, child) || is_worker(search, child, parent))
+            id_map_get(search->involved, child) || is_worker(search, child, parent) ||
+            (!catalog_actor(search->analysis->names, child)->is_task &&
+             ended_idle(search, child, ended)))
             continue;
         // A parent that spawns several is on the path only up to one of them.
         for (int back = 0;

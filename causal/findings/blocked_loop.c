@@ -23,6 +23,22 @@ static int64_t own_time(const struct path *path, const struct hold *hold)
     return ns;
 }
 
+// Where tasks are preempted none can block the others. There are just too few threads for them.
+static void report_shortage(struct inquiry *inquiry, const struct delay *delay)
+{
+    if (!is_notable(inquiry, delay->ns))
+        return;
+    GString *text = g_string_new(NULL);
+    append_foremost(text, inquiry->names, delay->waiters);
+    g_string_append_printf(text, " spent %s ready to run, but without a thread. Meanwhile ",
+                           DURATION(delay->ns));
+    append_holders(text, inquiry->names, delay);
+    g_string_append_c(text, '.');
+    const char *remedy =
+        "Make that work cheaper, run less of it at once, or let the runtime use more CPUs.";
+    add_delay(inquiry, delay, (struct finding){.kind = "cpu-starved", .remedy = remedy}, text);
+}
+
 static void report(struct inquiry *inquiry, const struct delay *delay)
 {
     struct catalog *names = inquiry->names;
@@ -65,5 +81,7 @@ void find_blocked_loop(struct inquiry *inquiry)
     g_hash_table_iter_init(&iterator, delays);
     for (void *key, *delay; g_hash_table_iter_next(&iterator, &key, &delay);)
         if (is_notable(inquiry, ((struct delay *)delay)->ns) || g_hash_table_contains(felt, key))
-            report(inquiry, delay);
+            (is_preempted(inquiry, ((struct delay *)delay)->longest.wait.actor)
+                 ? report_shortage
+                 : report)(inquiry, delay);
 }

@@ -58,3 +58,5 @@ static inline bool is_wait_for_worker(const struct via *wait)
 
 // Whether a wait for a worker was one job's behind another, on a thread that runs only jobs.
 bool is_pool_queue(const struct inquiry *inquiry, const struct hold *hold);
+// Whether the runtime of this task preempts it.
+bool is_preempted(const struct inquiry *inquiry, uint32_t task);

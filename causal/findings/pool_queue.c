@@ -23,9 +23,18 @@ static uint32_t thread_at(const struct inquiry *inquiry, uint32_t actor, int64_t
     return span.flags & SPAN_TASK ? span.partner : actor;
 }
 
+bool is_preempted(const struct inquiry *inquiry, uint32_t task)
+{
+    return db_int(inquiry->analysis->db, 0,
+                  "SELECT 1 FROM capture, _actors WHERE key = 'preemptive_runtime' AND id = ?"
+                  " AND runtime = value",
+                  DB_INT(task));
+}
+
 bool is_pool_queue(const struct inquiry *inquiry, const struct hold *hold)
 {
-    if (!is_job(inquiry, hold->wait.actor) || !is_job(inquiry, hold->holder))
+    if (!is_job(inquiry, hold->wait.actor) || !is_job(inquiry, hold->holder) ||
+        is_preempted(inquiry, hold->holder))
         return false;
     // A loop may well have two tasks that never suspend, but it runs whoever spawned them too.
     const struct actor *job = catalog_actor(inquiry->names, hold->wait.actor);

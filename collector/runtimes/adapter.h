@@ -13,6 +13,7 @@ struct host;
 
 struct adapter {
     const char *name;   // as `actors.runtime` shows it
+    bool preempts;      // its scheduler takes threads away from tasks, so none can block a loop
     bool follows_forks; // it is shown the code of a child that has not called exec
 
     // Any hook may be NULL. `*state` is the adapter's own, one per process, and starts as NULL.

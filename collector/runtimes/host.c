@@ -275,6 +275,9 @@ bool host_attach(struct host *host, struct traced_process *process, const char *
                  struct module *module, const struct probe_site *sites, size_t count)
 {
     g_autoptr(GError) error = NULL;
+    if (adapters[host->current]->preempts)
+        trace_set(writer_db(host->sink.writer), "preemptive_runtime",
+                  DB_TEXT(adapters[host->current]->name));
     owner_of(host, process)->was_probed = true;
     struct uprobe_request request = {(int)process->pid, program, module, sites, count,
                                      host->current};

@@ -104,6 +104,7 @@ static void finish(struct host *host)
 
 const struct adapter go_adapter = {
     .name = "go",
+    .preempts = true,
     .code_mapped = code_mapped,
     .record = record,
     .process_ending = process_ending,
