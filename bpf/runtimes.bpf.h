@@ -2,6 +2,7 @@
 // What every runtime adapter can use: probes, marks, and a short hold at start-up.
 #pragma once
 
+#include "files.bpf.h"
 #include "runtime_records.h"
 #include "scope.bpf.h"
 #include "v8.bpf.h"
@@ -291,6 +292,13 @@ static __always_inline void on_runtime_exec(__u8 *mark, __u64 program_key)
         *mark |= MARK_UNEXAMINED;
 }
 
+// A runtime may read such a file at any moment, as an allocator does its settings in /proc.
+static __always_inline bool is_regular(struct task_struct *task, __u32 descriptor)
+{
+    struct file *file = (struct file *)file_at(task, descriptor);
+    return (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFREG;
+}
+
 // Returns whether the call was only a module's signal.
 static __always_inline bool on_runtime_call(struct task_struct *task, __u8 *mark,
                                             struct pt_regs *regs, enum call_class class)
@@ -300,8 +308,10 @@ static __always_inline bool on_runtime_call(struct task_struct *task, __u8 *mark
         hold(task, mark, regs, class);
     if (class == CALL_EXIT_GROUP || class == CALL_PATH0) // execve is one
         collect_any_marks(mark, class == CALL_EXIT_GROUP);
-    if (*mark & MARK_WRITES_MARKS && (is_read(class) || class == CALL_EPOLL))
-        note_loop_call(class == CALL_EPOLL ? COOKIE_POLLS : COOKIE_READS);
+    if (*mark & MARK_WRITES_MARKS && class == CALL_EPOLL)
+        note_loop_call(COOKIE_POLLS);
+    else if (*mark & MARK_WRITES_MARKS && is_read(class) && !is_regular(task, CALL_ARG0(regs)))
+        note_loop_call(COOKIE_READS);
     else if (*mark & MARK_WRITES_MARKS && is_write(class) && adapter >= ADAPTER_LIMIT)
         note_loop_call(COOKIE_WRITES);
     if (class != CALL_WRITE || adapter >= ADAPTER_LIMIT)

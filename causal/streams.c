@@ -112,7 +112,9 @@ void on_send(struct live *live, const struct event *event)
         explain_wait_for_room(live, life, event);
     channel->may_be_full = false;
     bool travels = event->flags & EVENT_POSITIONED && !(event->flags & EVENT_OPENING);
-    struct send send = {.origin = origin_here(live, life, 0),
+    struct origin origin = origin_here(live, life, 0);
+    struct send send = {.origin = event->flags & EVENT_ON_BEHALF ? last_origin(live, event->other)
+                                                                 : origin,
                         .arrived = travels ? -1 : live->now,
                         .channel = event->resource,
                         .position = event->value,

@@ -1,4 +1,3 @@
-#include "collector/runtimes/task_parents.h"
 #include "collector/runtimes/task_table.h"
 #include "store/id_map.h"
 
@@ -186,6 +185,16 @@ void task_wake(struct tasks *tasks, struct moment at, uint32_t task, enum contex
                         .resource = awaited.resource,
                         .flags = awaited.for_room ? EVENT_FOR_ROOM : 0,
                         .value = due});
+}
+
+void task_wake_likely(struct tasks *tasks, struct moment at, uint32_t task)
+{
+    emit(tasks, at,
+         (struct event){.kind = EVENT_WAKE,
+                        .actor = task,
+                        .context = CONTEXT_THREAD,
+                        .other = at.thread,
+                        .flags = EVENT_LIKELY});
 }
 
 void task_end(struct tasks *tasks, struct moment at, uint64_t key)

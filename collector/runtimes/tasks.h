@@ -31,9 +31,13 @@ uint32_t task_find(struct tasks *tasks, uint64_t key);
 // A new task, ready to run, spawned by whatever the thread is running. Returns its actor.
 // With no thread, such as when a timer starts it, nothing is known of what came before it.
 uint32_t task_spawn(struct tasks *tasks, struct moment at, uint64_t key, const char *name);
+// The same, for an unused key, told when the thread may since have gone on to other tasks.
+uint32_t task_spawn_of(struct tasks *tasks, struct moment at, uint64_t key, const char *name,
+                       uint32_t parent);
 // A task whose spawn was not seen.
 uint32_t task_discover(struct tasks *tasks, uint64_t key, const char *name);
 void task_rename(struct tasks *tasks, uint32_t task, const char *name);
+void task_set_parent(struct tasks *tasks, uint32_t task, uint32_t parent);
 
 // The thread begins to poll the task. Polls may nest.
 void task_run(struct tasks *tasks, struct moment at, uint32_t task);
@@ -61,6 +65,8 @@ void task_found_waiting(struct tasks *tasks, int64_t ts, uint32_t task, struct a
 // it was due, or 0. With CONTEXT_DRIVER, the task's next read tells who the sender was.
 void task_wake(struct tasks *tasks, struct moment at, uint32_t task, enum context context,
                struct awaited awaited, int64_t due);
+// What the thread is running is only the likeliest waker, so the edge is inferred.
+void task_wake_likely(struct tasks *tasks, struct moment at, uint32_t task);
 // It ends any poll in progress, and frees the key.
 void task_end(struct tasks *tasks, struct moment at, uint64_t key);
 // The process is ending. Unless a task called exit, the run's path ends in this one.

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "collector/runtimes/go/process.h"
-#include "collector/runtimes/task_parents.h"
 #include "store/id_map.h"
 
 struct thread {

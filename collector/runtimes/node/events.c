@@ -1,7 +1,6 @@
 #include "collector/runtimes/node/events.h"
 
 #include "collector/runtimes/node/vocabulary.h"
-#include "collector/runtimes/task_parents.h"
 #include "store/id_map.h"
 
 enum { MAX_REMEMBERED = 1 << 20 };
@@ -17,9 +16,8 @@ struct task {
 struct loop {
     struct node_events *events;
     struct marks *marks;
-    GHashTable *names; // the module's number -> text
-    uint32_t last_task;
-    int64_t idle_since; // when that stopped
+    GHashTable *names;  // the module's number -> text
+    int64_t idle_since; // when its last task stopped
 };
 
 struct node_events {
@@ -90,6 +88,14 @@ static void wake_from(struct loop *loop, const struct task *task, struct moment 
         task_wake(tasks, then(cause, task->suspended + 1), task->actor, CONTEXT_NONE, awaited, 0);
 }
 
+static void wake_from_likely(struct loop *loop, const struct task *task, struct moment cause)
+{
+    if (task->wait != FOR_TURN && cause.ts > task->suspended)
+        task_wake_likely(loop->events->tasks, cause, task->actor);
+    else
+        wake_from(loop, task, cause, (struct awaited){0});
+}
+
 // libuv reads before it calls back. The task is taken to have begun by then, which ties it to the
 // sender.
 static bool begin_with_read(struct loop *loop, const struct task *task, struct moment *at)
@@ -107,7 +113,7 @@ static bool begin_with_read(struct loop *loop, const struct task *task, struct m
 static void wake_by_stream(struct loop *loop, const struct task *task, struct moment *at)
 {
     if (!begin_with_read(loop, task, at))
-        wake_from(loop, task, then(*at, loop->idle_since - 1), (struct awaited){0});
+        wake_from_likely(loop, task, then(*at, loop->idle_since - 1));
 }
 
 static void wake_by_driver(struct loop *loop, const struct task *task, struct moment at,
@@ -115,6 +121,16 @@ static void wake_by_driver(struct loop *loop, const struct task *task, struct mo
 {
     task_wake(loop->events->tasks, at, task->actor, CONTEXT_DRIVER,
               (struct awaited){.cause = cause}, 0);
+}
+
+// The last part of the write shows whose reading made room for it.
+static void wake_by_write(struct loop *loop, const struct task *task, struct moment *at)
+{
+    const struct loop_call *write =
+        marks_write_between(loop->marks, MAX(loop->idle_since, task->suspended) + 1, at->ts);
+    if (write)
+        at->ts = write->ts - 1;
+    wake_by_driver(loop, task, *at, write ? CAUSE_POLL : CAUSE_SOCKET);
 }
 
 // Returns the job.
@@ -158,6 +174,9 @@ static void run(struct loop *loop, struct task *task, const struct mark *mark, s
     case BY_SOCKET_REQUEST:
         wake_by_driver(loop, task, at, CAUSE_SOCKET);
         break;
+    case BY_WRITE:
+        wake_by_write(loop, task, &at);
+        break;
     case BY_JOB:
         job = wake_by_job(loop, task, id_map_get(loop->names, mark->number), &at);
         break;
@@ -165,7 +184,7 @@ static void run(struct loop *loop, struct task *task, const struct mark *mark, s
         wake_by_message(loop, task, at);
         break;
     case BY_LOOP: // the loop's own last wait shows what came
-        wake_from(loop, task, at, (struct awaited){0});
+        wake_from_likely(loop, task, at);
         break;
     default:
         wake_from(loop, task, then(at, when),
@@ -181,7 +200,6 @@ static void note_stop(struct loop *loop, const struct task *task, struct moment 
 {
     if (tasks_polled_by(loop->events->tasks, at.thread) != task->actor)
         return;
-    loop->last_task = task->actor;
     loop->idle_since = at.ts;
     libuv_note_run(loop->events->libuv, task->ran, at, task->actor);
 }

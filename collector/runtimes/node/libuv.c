@@ -1,7 +1,6 @@
 #include "collector/runtimes/node/libuv.h"
 
 #include "collector/runtimes/node/program.h"
-#include "collector/runtimes/task_parents.h"
 #include "store/id_map.h"
 
 // Where a uv_work_t holds its job, which libuv's ABI fixes; and how far into a MessagePort

@@ -41,7 +41,10 @@ class Frame {
     this.library = !this.file || /^node:|\/node_modules\//.test(this.file);
     this.rank = this.library ? Rank.LIBRARY : name ? Rank.FUNCTION : Rank.PLACE;
     const base = this.file.slice(this.file.lastIndexOf("/") + 1);
-    this.name = name ?? `${base}:${call.getEnclosingLineNumber() ?? this.line}`;
+    this.loads = this.file.startsWith("node:internal/modules/");
+    this.name = this.loads
+      ? "module loader"
+      : (name ?? `${base}:${call.getEnclosingLineNumber() ?? this.line}`);
     /** @type {Map<number, number>} a caller's stack, to that stack with this frame on top */
     this.stacks = new Map();
   }
@@ -63,12 +66,17 @@ let stackCount = 0;
 let credit = BURST;
 let creditedAt = 0;
 
+/** @param {Purpose} purpose */
+function costOf(purpose) {
+  return TRACE_COST + purpose.frames * FRAME_COST;
+}
+
 /** @type {(purpose: Purpose, ts: number) => boolean} */
 function afford(purpose, ts) {
   credit = Math.min(BURST, credit + (ts - creditedAt) * SHARE_OF_TIME);
   creditedAt = ts;
   if (credit <= purpose.reserve || stackCount >= MAX_STACKS) return false;
-  credit -= TRACE_COST + purpose.frames * FRAME_COST;
+  credit -= costOf(purpose);
   return true;
 }
 
@@ -114,6 +122,7 @@ function siteOf(hook, purpose, ts) {
   const calls = trace(hook, purpose.frames);
   /** @type {Site} */
   const site = { stack: 0, shape: Shape.UNKNOWN, frame: null, own: null };
+  let loads = false;
   for (let i = calls.length; i--;) {
     const frame = frameOf(calls[i]);
     if (!frame.file) {
@@ -123,9 +132,12 @@ function siteOf(hook, purpose, ts) {
       site.stack = push(site.stack, frame);
       site.shape = Shape.AWAIT;
       site.frame = frame;
+      loads ||= frame.loads;
       if (!frame.library) site.own = frame;
     }
   }
+  // Loading a large program would leave nothing for its first tasks.
+  if (loads && !site.own) credit += costOf(purpose);
   return site;
 }
 
