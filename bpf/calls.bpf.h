@@ -180,6 +180,22 @@ int BPF_PROG(on_return, struct pt_regs *regs, long result)
     return 0;
 }
 
+// Whether this acknowledgement is all that a small write was waiting for: an earlier small one was
+// in flight, and neither window was full.
+static __always_inline bool frees_held_write(struct tcp_sock *tcp, struct sk_buff *packet)
+{
+    enum { TCP_NAGLE_OFF = 1, TCP_NAGLE_CORK = 2 };
+    __u32 written = BPF_CORE_READ(tcp, write_seq), unsent = written - BPF_CORE_READ(tcp, snd_nxt);
+    if (!unsent || unsent >= BPF_CORE_READ(tcp, mss_cache) ||
+        BPF_CORE_READ_BITFIELD_PROBED(tcp, nonagle) & (TCP_NAGLE_OFF | TCP_NAGLE_CORK))
+        return false;
+    __u32 small = BPF_CORE_READ(tcp, snd_sml), acknowledged = BPF_CORE_READ(tcp, snd_una);
+    __u32 now_acknowledged = BPF_CORE_READ((struct tcp_skb_cb *)&packet->cb, ack_seq);
+    return (int)(small - acknowledged) > 0 && (int)(now_acknowledged - small) >= 0 &&
+           written - acknowledged <= BPF_CORE_READ(tcp, snd_wnd) &&
+           BPF_CORE_READ(tcp, packets_out) < BPF_CORE_READ(tcp, snd_cwnd);
+}
+
 SEC("tp_btf/tcp_probe")
 int BPF_PROG(on_tcp_segment, struct sock *sock, struct sk_buff *packet)
 {
@@ -192,6 +208,10 @@ int BPF_PROG(on_tcp_segment, struct sock *sock, struct sk_buff *packet)
     if (range[0] != range[1])
         emit_transfer(RECORD_ARRIVE, bpf_ktime_get_ns(), 0, tcp_channel((__u64)sk, false), range[1],
                       range[1] - range[0], TRANSFER_BY_CHANNEL);
+    else if (frees_held_write((struct tcp_sock *)sk, (struct sk_buff *)address_of(packet)))
+        emit_transfer(RECORD_HELD, bpf_ktime_get_ns(), 0, tcp_channel((__u64)sk, true),
+                      BPF_CORE_READ((struct tcp_sock *)sk, snd_nxt),
+                      BPF_CORE_READ((struct tcp_sock *)sk, rtt_min.s[0].v), TRANSFER_BY_CHANNEL);
     return 0;
 }
 

@@ -3,7 +3,12 @@
 
 #include "causal/findings/other_paths.h"
 
-enum { MAX_STEPS_OF_OTHER = 20000, MAX_STEPS_OF_OTHERS = 200000, MAX_FINDINGS_BESIDE = 5 };
+enum {
+    MAX_STEPS_OF_OTHER = 8000,
+    MAX_SPANS_SEARCHED = 100000,
+    MAX_STEPS_OF_OTHERS = 200000,
+    MAX_FINDINGS_BESIDE = 5
+};
 
 enum {
     ON_WORK = STANDING_MAIN | STANDING_REQUEST | STANDING_TASK,
@@ -91,20 +96,50 @@ static struct finding *same_trouble(struct catalog *names, const GPtrArray *find
     return NULL;
 }
 
-static GPtrArray *inquire_of_others(const struct inquiry *shared, struct subject within)
+// Returns where the walk gave up, which is the subject's start if it did not.
+static int64_t inquire_of_other(GPtrArray *found, const struct inquiry *shared,
+                                struct other_subject other, size_t *steps)
 {
     struct analysis *analysis = shared->analysis;
+    g_autoptr(path_t) path = path_walk(analysis->db, analysis->spans, other.subject,
+                                       &(struct walk_limit){.max_steps = MAX_STEPS_OF_OTHER});
+    if (!path->steps->len)
+        return other.subject.from;
+    path->subject.start = path->subject.from = path_step(path, 0)->start;
+    *steps += path->steps->len;
+    g_ptr_array_extend_and_steal(found, inquire(*shared, path, other.standing));
+    return path->subject.from;
+}
+
+// Narrows a long-lived task to its longest wait for a worker before `until`.
+static bool narrow_to_stall(struct db *db, struct subject *subject, int64_t until)
+{
+    sqlite3_stmt *row = db_query(
+        db,
+        "SELECT max(ready_ns), start_ns + wait_ns FROM (SELECT * FROM _spans WHERE actor_id = ?"
+        " AND start_ns >= ? AND start_ns < ? LIMIT ?) WHERE flags & ? AND ready_ns >= ?",
+        DB_INT(subject->actor), DB_INT(subject->from), DB_INT(until), DB_INT(MAX_SPANS_SEARCHED),
+        DB_INT(SPAN_QUEUED), DB_INT(NOISE_NS));
+    int64_t ns = db_next(db, row) ? sqlite3_column_int64(row, 0) : 0;
+    int64_t woke = ns ? sqlite3_column_int64(row, 1) : 0;
+    sqlite3_reset(row);
+    if (!ns || woke < subject->from || woke >= until)
+        return false;
+    subject->start = subject->from = woke;
+    subject->end = subject->to = woke + MIN(ns, subject->to - woke);
+    return true;
+}
+
+static GPtrArray *inquire_of_others(const struct inquiry *shared, struct subject within)
+{
     GPtrArray *found = g_ptr_array_new_with_free_func(finding_free);
-    g_autoptr(GArray) others = other_subjects(analysis, within);
+    g_autoptr(GArray) others = other_subjects(shared->analysis, within);
     for (size_t i = 0, steps = 0; i < others->len && steps < MAX_STEPS_OF_OTHERS; i++) {
-        const struct other_subject *other = &g_array_index(others, struct other_subject, i);
-        g_autoptr(path_t) path = path_walk(analysis->db, analysis->spans, other->subject,
-                                           &(struct walk_limit){.max_steps = MAX_STEPS_OF_OTHER});
-        if (!path->steps->len)
-            continue;
-        path->subject.start = path->subject.from = path_step(path, 0)->start;
-        steps += path->steps->len;
-        g_ptr_array_extend_and_steal(found, inquire(*shared, path, other->standing));
+        struct other_subject other = g_array_index(others, struct other_subject, i);
+        int64_t reached = inquire_of_other(found, shared, other, &steps);
+        if (other.standing == STANDING_TASK && reached > other.subject.from &&
+            narrow_to_stall(shared->analysis->db, &other.subject, reached))
+            inquire_of_other(found, shared, other, &steps);
     }
     return found;
 }

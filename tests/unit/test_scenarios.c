@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "causal/fold.h"
+#include "causal/documents.h"
 #include "causal/whatif/whatif.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/script.h"
@@ -123,6 +123,43 @@ static char *prediction_as_text(struct analysis *analysis, struct subject subjec
         cJSON_IsTrue(cJSON_GetObjectItem(limit, "takes_over")) ? " takes over" : "");
 }
 
+// The values of those keys that it has. An actor is shown by name, and a true value by its key.
+static void append_fields(GString *text, const cJSON *object, const char *const *keys)
+{
+    for (; *keys; keys++) {
+        const cJSON *value = cJSON_GetObjectItem(object, *keys);
+        value = cJSON_IsObject(value) ? cJSON_GetObjectItem(value, "name") : value;
+        if (cJSON_IsString(value) || cJSON_IsTrue(value))
+            g_string_append_printf(text, "%s ", cJSON_GetStringValue(value) ?: *keys);
+        else if (cJSON_IsNumber(value))
+            g_string_append_printf(text, "%g ",
+                                   g_str_has_suffix(*keys, "_ns")
+                                       ? in_ms((int64_t)value->valuedouble)
+                                       : value->valuedouble);
+    }
+}
+
+static char *report_as_text(struct analysis *analysis, struct subject subject, const char *part)
+{
+    static const char *const keys[] = {"kind",   "cost_ns", "culprit", "delayed",
+                                       "beside", "members", "calls",   "plateau",
+                                       "limit",  "rounds",  NULL};
+    static const char *const inner_keys[] = {"dur_ns", "last", "mean_slack_ns", NULL};
+    g_autofree char *document = report_document(analysis, subject);
+    g_autoptr(cJSON) report = cJSON_Parse(document);
+    GString *text = g_string_new(NULL);
+    const cJSON *item, *inner;
+    cJSON_ArrayForEach(item, cJSON_GetObjectItem(report, part))
+    {
+        append_fields(text, item, keys);
+        const cJSON *list =
+            cJSON_GetObjectItem(item, "phases") ?: cJSON_GetObjectItem(item, "branches");
+        cJSON_ArrayForEach(inner, list) append_fields(text, inner, inner_keys);
+        text->str[text->len - 1] = '\n';
+    }
+    return g_string_free(text, false);
+}
+
 static char *answer(struct analysis *analysis, const char *question)
 {
     if (g_str_has_prefix(question, "SELECT "))
@@ -148,6 +185,8 @@ static char *answer(struct analysis *analysis, const char *question)
         return prediction_as_text(analysis, subject, speedups);
     g_autoptr(path_t) path = analysis_path(analysis, subject);
     check_path(analysis, path);
+    if (g_strv_contains((const char *[]){"findings", "batches", "joins", NULL}, words[0]))
+        return report_as_text(analysis, subject, words[0]);
     if (g_str_equal(words[0], "path"))
         return path_as_text(analysis->names, path);
     require(g_str_equal(words[0], "boxes") || g_str_equal(words[0], "branches"), "bad question: %s",
