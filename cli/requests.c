@@ -3,25 +3,9 @@
 #include "causal/requests_json.h"
 #include "causal/units.h"
 #include "cli/cli.h"
+#include "cli/fields.h"
 
 enum { MOST_ROWS = 20, MOST_DETAILS = 4 };
-
-static int64_t number_of(const cJSON *object, const char *key)
-{
-    double number = cJSON_GetNumberValue(cJSON_GetObjectItem(object, key));
-    return number >= 0 && number < 1e18 ? (int64_t)number : -1;
-}
-
-static const char *text_of(const cJSON *object, const char *key)
-{
-    return cJSON_GetStringValue(cJSON_GetObjectItem(object, key)) ?: "";
-}
-
-static void print_time(int64_t ns)
-{
-    struct short_text time = ns < 0 ? (struct short_text){"-"} : format_duration(ns);
-    printf("%*s%s", (int)(10 - g_utf8_strlen(time.text, -1)), "", time.text);
-}
 
 static void print_row(const cJSON *group)
 {
@@ -30,9 +14,9 @@ static void print_row(const cJSON *group)
     else
         printf("%5" PRId64, number_of(group, "id"));
     printf("%10" PRId64, number_of(group, "count"));
-    print_time(number_of(group, "p50_ns"));
-    print_time(number_of(group, "p99_ns"));
-    print_time(number_of(group, "max_ns"));
+    print_duration_cell(stdout, number_of(group, "p50_ns"));
+    print_duration_cell(stdout, number_of(group, "p99_ns"));
+    print_duration_cell(stdout, number_of(group, "max_ns"));
     fputs("  ", stdout);
     print_text(stdout, text_of(group, "name"));
     putchar('\n');
@@ -64,14 +48,14 @@ static void print_profile(const char *title, const cJSON *profile)
             break;
         rest -= mean;
         fputs("  ", stdout);
-        print_time(mean);
+        print_duration_cell(stdout, mean);
         printf(" %3.0f%%", 100.0 * (double)mean / (double)whole);
         print_line(text_of(part, "text"));
     }
     if (rest < whole / 100 * SMALLEST_PERCENT)
         return;
     fputs("  ", stdout);
-    print_time(rest);
+    print_duration_cell(stdout, rest);
     printf(" %3.0f%%  smaller parts\n", 100.0 * (double)rest / (double)whole);
 }
 

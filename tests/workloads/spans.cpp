@@ -52,7 +52,7 @@ static OPAQUE void validate_deeper()
     room[1] = static_cast<char>(shop::validate("book") + room[0]);
 }
 
-int main()
+int main() // NOLINT(bugprone-exception-escape): only the empty order throws
 {
     pause_briefly();
     std::thread other([] { shop::Cart<std::string>().total(2); });
