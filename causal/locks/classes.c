@@ -32,6 +32,12 @@ static bool is_wrapper(const struct lock_census *census, const char *function)
            !g_hash_table_contains(census->releasers, function);
 }
 
+static bool wraps_condition_wait(const char *function)
+{
+    static GRegex *compiled;
+    return matches(&compiled, "(?i)cond(ition)?_?(var(iable)?)?[_:]*(timed)?_?wait", function);
+}
+
 static bool is_in_kernel(const struct named_frame *frame)
 {
     return g_strcmp0(frame->module, "[kernel]") == 0;
@@ -43,7 +49,8 @@ static const struct named_frame *taker_of(const struct lock_census *census, uint
     for (size_t i = 0; i < frames->len; i++) {
         const struct named_frame *frame = frames->pdata[i];
         if (is_in_kernel(frame) ? frame->named && !is_kernel_locking(frame->function)
-                                : !frame->library && !is_wrapper(census, frame->function))
+                                : !frame->library && !is_wrapper(census, frame->function) &&
+                                      !wraps_condition_wait(frame->function))
             return frame;
     }
     return NULL;

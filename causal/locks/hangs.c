@@ -125,6 +125,15 @@ static void append_callers(GString *text, struct catalog *names, uint32_t stack)
         append_site(text, names, stack);
 }
 
+// Processes that deadlock are often runs of one command.
+static void append_party(GString *text, struct catalog *names, uint32_t id)
+{
+    const struct actor *actor = catalog_actor(names, id);
+    append_actor(text, names, id);
+    if (actor->command && actor->role == ROLE_TRACED)
+        g_string_append_printf(text, " (pid %u)", actor->pid);
+}
+
 static void append_owner(GString *text, struct catalog *names, const struct hang *hang)
 {
     const struct actor *owner = catalog_actor(names, hang->owner);
@@ -134,7 +143,7 @@ static void append_owner(GString *text, struct catalog *names, const struct hang
         g_string_append(text, ", which it holds itself,");
     } else {
         g_string_append(text, ", held by ");
-        append_actor(text, names, hang->owner);
+        append_party(text, names, hang->owner);
         if (owner->role != ROLE_TRACED)
             g_string_append_printf(text, " (%s %u, outside the capture)",
                                    owner->pid == owner->tid ? "pid" : "tid", owner->tid);
@@ -147,14 +156,14 @@ static void append_owner(GString *text, struct catalog *names, const struct hang
 static void append_hang(GString *text, struct catalog *names, const struct hang *hang)
 {
     const char *resource = catalog_resource(names, hang->resource)->name;
-    append_actor(text, names, hang->actor);
+    append_party(text, names, hang->actor);
     if (hang->cause == CAUSE_LOCK) {
         g_string_append_printf(text, " waits for %s%s", resource ? "the lock " : "a lock",
                                resource ?: "");
         append_owner(text, names, hang);
     } else if (hang->cause == CAUSE_JOIN && hang->owner) {
         g_string_append(text, " waits for the end of ");
-        append_actor(text, names, hang->owner);
+        append_party(text, names, hang->owner);
     } else {
         g_string_append_printf(text, " waits (%s%s%s)", cause_word(hang->cause),
                                resource ? ": " : "", resource ?: "");

@@ -86,6 +86,18 @@ static void tally_tenure(struct analysis *analysis, const struct tenure *tenure,
         tally_add_sample(tally, analysis->names, sqlite3_column_int64(row, 0));
 }
 
+// Whether the longest few, which come first, make up most of the time.
+static bool has_long_tail(const GPtrArray *tenures)
+{
+    double longest = 0, all = 0;
+    for (size_t i = 0; i < tenures->len; i++) {
+        const struct tenure *tenure = tenures->pdata[i];
+        all += (double)(tenure->end - tenure->start);
+        longest = i < MOST_TENURES_EXAMINED ? all : longest;
+    }
+    return longest >= all / 2;
+}
+
 static char *holder_sentence(struct analysis *analysis, const struct holder *holder)
 {
     if (!holder->actor && !holder->site)
@@ -93,8 +105,11 @@ static char *holder_sentence(struct analysis *analysis, const struct holder *hol
     size_t holds = holder->tenures->len, examined = MIN(holds, MOST_TENURES_EXAMINED);
     g_auto(tally_t) tally;
     tally_init(&tally);
-    for (size_t i = 0; i < examined; i++)
-        tally_tenure(analysis, holder->tenures->pdata[i], &tally);
+    bool longest = has_long_tail(holder->tenures);
+    for (size_t i = 0; i < examined; i++) {
+        size_t index = longest ? i : (2 * i + 1) * holds / (2 * examined);
+        tally_tenure(analysis, holder->tenures->pdata[index], &tally);
+    }
     GString *text = g_string_new(NULL);
     append_actor(text, analysis->names, holder->actor);
     unsigned others = g_hash_table_size(holder->waited_for) - 1;
@@ -107,7 +122,8 @@ static char *holder_sentence(struct analysis *analysis, const struct holder *hol
         g_string_append_printf(text, " up to %s", holder->site);
     if (tally.ns) {
         if (examined < holds)
-            g_string_append_printf(text, ", and in the longest %zu ", examined);
+            g_string_append_printf(text, ", and in %s %zu ",
+                                   longest ? "the longest" : "an even sample of", examined);
         else
             g_string_append(text, ", and meanwhile ");
         append_deeds(text, analysis->names, &tally);

@@ -8,8 +8,12 @@
 // A lock this near to the kernel's code may be one of its global variables.
 enum { KERNEL_IMAGE_BYTES = 1 << 30 };
 
-struct global_lock {
-    uint32_t resource, stack; // of one frame, which will get the variable's name
+// Only the first spinlocks are looked at for run queues, since every program meets those early.
+enum { MOST_SPINLOCKS_EXAMINED = 4096 };
+
+// A stack whose frames may name the lock, once they have names themselves.
+struct clue {
+    uint32_t resource, stack;
 };
 
 struct kernel_locks {
@@ -17,7 +21,8 @@ struct kernel_locks {
     const struct queued_contention *entries;
     const struct contention *sleepers;
     GHashTable *resources; // address and type -> resource
-    GArray *globals;
+    GArray *globals;       // struct clue: one frame, at the lock's own address
+    GArray *spinlocks;     // struct clue: where it was first awaited
 };
 
 struct kernel_locks *kernel_locks_new(struct probes *probes)
@@ -28,7 +33,8 @@ struct kernel_locks *kernel_locks_new(struct probes *probes)
     if (!kernel.queue)
         return NULL;
     kernel.resources = id_map_new(NULL);
-    kernel.globals = g_array_new(false, false, sizeof(struct global_lock));
+    kernel.globals = g_array_new(false, false, sizeof(struct clue));
+    kernel.spinlocks = g_array_new(false, false, sizeof(struct clue));
     return g_memdup2(&kernel, sizeof(kernel));
 }
 
@@ -38,6 +44,7 @@ void kernel_locks_free(struct kernel_locks *kernel)
         return;
     g_hash_table_unref(kernel->resources);
     g_array_unref(kernel->globals);
+    g_array_unref(kernel->spinlocks);
     g_free(kernel);
 }
 
@@ -70,11 +77,15 @@ static uint32_t resource_of(struct translator *translator, const struct contenti
     resource = writer_resource(translator->writer, known ?: numbered);
     id_map_put_number(kernel->resources, key, resource);
     describe_lock(translator, resource, type, known);
+    if (contention->flags == CONTENTION_SPIN && kernel->spinlocks->len < MOST_SPINLOCKS_EXAMINED) {
+        struct clue clue = {resource, stacks_add_kernel(translator->stacks, 0, contention->stack)};
+        g_array_append_val(kernel->spinlocks, clue);
+    }
     if (contention->lock - contention->stack[1] + KERNEL_IMAGE_BYTES <
         UINT64_C(2) * KERNEL_IMAGE_BYTES) {
         // As a return address, which is taken to be one past its place.
         const __u64 address[MAX_KERNEL_FRAMES] = {contention->lock + 1};
-        struct global_lock global = {resource, stacks_add_kernel(translator->stacks, 0, address)};
+        struct clue global = {resource, stacks_add_kernel(translator->stacks, 0, address)};
         g_array_append_val(kernel->globals, global);
     }
     return resource;
@@ -127,6 +138,17 @@ void kernel_locks_stop(struct translator *translator, uint64_t end_ns)
     }
 }
 
+static void name_if_run_queue(struct db *db, struct clue clue)
+{
+    db_run(db,
+           "WITH RECURSIVE callers(id) AS (SELECT ?1 UNION"
+           " SELECT caller_id FROM _stacks JOIN callers USING (id))"
+           " UPDATE _lock_facts SET class = 'rq_lock' WHERE resource_id = ?2 AND EXISTS (SELECT 1"
+           " FROM callers CROSS JOIN _stacks USING (id) CROSS JOIN _frames USING (address_id)"
+           " WHERE function GLOB 'raw_spin_rq_lock*' OR function GLOB '*__task_rq_lock')",
+           DB_INT(clue.stack), DB_INT(clue.resource));
+}
+
 void kernel_locks_finish(struct translator *translator)
 {
     struct kernel_locks *kernel = translator->locks->kernel;
@@ -137,8 +159,10 @@ void kernel_locks_finish(struct translator *translator)
                                                 (uint64_t)kernel->queue->lost)
                               : g_strdup("on");
     trace_set(db, "kernel_locks", DB_TEXT(state));
+    for (size_t i = 0; kernel && i < kernel->spinlocks->len; i++)
+        name_if_run_queue(db, g_array_index(kernel->spinlocks, struct clue, i));
     for (size_t i = 0; kernel && i < kernel->globals->len; i++) {
-        struct global_lock global = g_array_index(kernel->globals, struct global_lock, i);
+        struct clue global = g_array_index(kernel->globals, struct clue, i);
         db_run(db,
                "UPDATE _resources SET name = ifnull((SELECT function FROM _stacks s"
                " JOIN _frames USING (address_id) WHERE s.id = ?), name) WHERE id = ?",

@@ -32,7 +32,8 @@ void check_graph(struct analysis *analysis)
                     "WITH n AS MATERIALIZED (SELECT * FROM nodes)"
                     " SELECT * FROM edges JOIN n a ON a.id = from_id JOIN n b ON b.id = to_id"
                     " JOIN gaps g ON a.start_ns < g.start_ns AND b.end_ns > g.end_ns"
-                    " AND b.end_ns > g.start_ns + 2 WHERE kind != 'sequence'");
+                    " AND b.end_ns > g.start_ns + 2 WHERE kind != 'sequence'"
+                    " AND g.lost_events NOT NULL");
 }
 
 static void check_boxes(struct analysis *analysis, const struct path *path, bool unfold)
