@@ -33,13 +33,22 @@ export default async function (suite, browser) {
   };
 
   await suite.test("ranks a finding, with its remedy and its evidence", async () => {
-    const finding = page.locator('[data-kind="lock-held-across-wait"]');
-    assert.match(await finding.innerText(), /lock ledger/);
+    // Its kind and rank depend on how long the holders lacked a CPU.
+    const { findings } = await page.evaluate(async () => (await fetch("api/report")).json());
+    const rank = findings.findIndex(({ resource }) => resource === "ledger");
+    assert.ok(rank >= 0, JSON.stringify(findings));
+    for (const more of await page.getByRole("button", { name: /more findings/ }).all())
+      await more.click();
+    assert.deepEqual(
+      await page.locator(".finding .kind").allTextContents(),
+      findings.map(({ kind }) => kind),
+    );
+    const finding = page.locator(".finding").nth(rank);
     await finding.locator("summary").click();
-    await finding.getByText("Release the lock").waitFor();
+    await finding.getByText(findings[rank].remedy).waitFor();
     await follow(finding.getByRole("link", { name: "Evidence" }));
     assert.notEqual(await text(page, "h1"), overview);
-    assert.match(await text(page, ".world"), /caller/);
+    assert.match(page.url(), /&from=.*&to=/);
     await page.goBack();
     await page.getByRole("heading", { name: overview, exact: true }).waitFor();
   });

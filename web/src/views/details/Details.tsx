@@ -96,7 +96,7 @@ export function BoxDetails({ box, report, closes }: { box: Box; report: Report; 
       <p>{box.text}</p>
       <Questions unfold={box.critical ? box.unfold : null} why={why || null} awaited={longest} />
       {box.count > 1 && !isStandalone && (
-        <p class="muted">The questions are about the longest of the {box.count}.</p>
+        <p class="muted">Why and who are asked of the longest of the {box.count}.</p>
       )}
       {!isStandalone && <WhatIf box={box} />}
       <Facts facts={boxFacts(box, report.duration_ns)} />

@@ -41,7 +41,12 @@ function WhoWaited({ awaited }: { awaited: Stretch }) {
   const { waiters, count, complete } = loading.document;
   return (
     <>
-      {!waiters.length && complete && <p>No wait in the capture leads here.</p>}
+      {!waiters.length && complete && (
+        <p>
+          No wakeup leads from here to a wait. For waits that never ended, as in a deadlock, see{" "}
+          <Link to={{ tab: "locks" }}>Locks</Link>.
+        </p>
+      )}
       <ul class="waiters">
         {waiters.map((waiter, i) => (
           <WaiterRow key={i} waiter={waiter} />
