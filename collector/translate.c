@@ -154,6 +154,12 @@ static void on_transfer_record(struct translator *translator, const struct trans
                   (flags & TRANSFER_OPENING ? EVENT_OPENING : 0) |
                   (flags & TRANSFER_CLOSING ? EVENT_CLOSING : 0) |
                   (flags & TRANSFER_UNKNOWN_LENGTH ? EVENT_UNKNOWN_LENGTH : 0);
+    // A process's last thread only tidies up after the one that ended it.
+    if (kind == EVENT_SEND && flags & TRANSFER_CLOSING && thread->process->ending_actor &&
+        thread->process->ending_actor != thread->actor) {
+        event.other = thread->process->ending_actor;
+        event.flags |= EVENT_ON_BEHALF;
+    }
     if ((flags & TRANSFER_BY_CHANNEL ? files_route_tcp : files_route)(translator->files,
                                                                       record->key, &event))
         writer_event(translator->writer, &event);
