@@ -53,6 +53,14 @@ static bool is_libc_function(const char *function)
                            function);
 }
 
+static bool is_async_rust_library(const char *function, const char *file)
+{
+    const char *path = function ? function + strspn(function, "<&") : NULL;
+    return starts_with_any(path, LIST("tokio::", "mio::", "futures_util::", "futures_core::",
+                                      "futures_task::", "std::", "mut F as ", "mut T as ")) ||
+           contains_any(file, LIST("/tokio-1."));
+}
+
 bool is_library_frame(const char *module_path, const char *function, const char *file)
 {
     const char *slash = strrchr(module_path, '/');
@@ -65,9 +73,7 @@ bool is_library_frame(const char *module_path, const char *function, const char 
                                 "parking_lot", "lock_api::", "<lock_api::", "<parking_lot",
                                 "pthread_", "sem_", "whywait_", "runtime.", "runtime/", "syscall.",
                                 "internal/", "sync.")) ||
-           starts_with_any(function ? function + (*function == '<') : NULL,
-                           LIST("tokio::", "mio::", "futures_util::", "futures_core::",
-                                "futures_task::", "&mut F as core::")) ||
+           is_async_rust_library(function, file) ||
            starts_with_any(file, LIST("/usr/include/", "/rustc/", "library/")) ||
            contains_any(file, LIST("/include/c++/")) || (function && is_libc_function(function));
 }
