@@ -123,8 +123,8 @@ static cJSON *notes_json(struct analysis *analysis, struct subject subject,
         add_note(notes, "lost-events",
                  "%" PRId64 " events were lost between %s and %s, so %s of this path is unknown and"
                  " what comes before a gap is only inferred. Record with a larger --buffer-size.",
-                 lost, DURATION(db_int(db, 0, "SELECT min(start_ns) FROM gaps")),
-                 DURATION(db_int(db, 0, "SELECT max(end_ns) FROM gaps")),
+                 lost, DURATION(db_int(db, 0, "SELECT min(start_ns) FROM gaps WHERE lost_events")),
+                 DURATION(db_int(db, 0, "SELECT max(end_ns) FROM gaps WHERE lost_events")),
                  DURATION(whole->time_in[STATE_UNKNOWN]));
     if (stacks)
         add_note(notes, "lost-stacks",
