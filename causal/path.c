@@ -109,6 +109,11 @@ static void emit(struct walk *walk, int64_t start, struct step step)
     step.link = walk->link;
     walk->now = start;
     walk->link = LINK_SEQUENCE;
+    GArray *steps = walk->path->steps;
+    struct step *next = steps->len ? path_step(walk->path, steps->len - 1) : NULL;
+    if (next && next->flags & STEP_OVERDUE && next->actor == step.actor &&
+        step.cause == CAUSE_TIMER)
+        next->stack = step.stack;
     if (step.start < step.end)
         g_array_append_val(walk->path->steps, step);
 }
@@ -490,6 +495,21 @@ static bool enter_awaited(struct walk *walk, const struct span *span)
     return true;
 }
 
+// Nobody was in the task's way. If it awaits a timer, the runtime's clock is merely coarse.
+static void emit_idle_worker(struct walk *walk, const struct span *park)
+{
+    struct step step = {
+        .actor = walk->at.queued_task, .state = STATE_READY, .cause = walk->at.idle_cause};
+    uint32_t queue = walk->at.via;
+    if (step.cause == CAUSE_TIMER) {
+        step.state = STATE_WAITING;
+        step.flags = STEP_OVERDUE;
+        walk->at.via = queue ? path_via(walk->path, queue)->outer : 0;
+    }
+    emit(walk, park->start, step);
+    walk->at.via = queue;
+}
+
 static void walk_wait(struct walk *walk, const struct span *span)
 {
     if (span->flags & SPAN_UNKNOWN) {
@@ -497,11 +517,7 @@ static void walk_wait(struct walk *walk, const struct span *span)
         // The true chain may have left this actor during the gap.
         walk->at.in_doubt = true;
     } else if (walk->at.queued_task && is_parked(span)) {
-        enum cause cause = walk->at.idle_cause;
-        emit(walk, span->start,
-             (struct step){.actor = walk->at.queued_task,
-                           .state = cause == CAUSE_TIMER ? STATE_WAITING : STATE_READY,
-                           .cause = cause});
+        emit_idle_worker(walk, span);
     } else if (walk->at.reader == span->actor && span->flags & SPAN_REQUEST &&
                span->resource == walk->at.serving && !span->waker.serial) {
         emit_wait(walk, span, span->start, STEP_TRANSIT);

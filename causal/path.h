@@ -21,6 +21,7 @@ enum step_flag {
     STEP_BEGAN_EARLIER = 1 << 4,
     STEP_INTERRUPTED = 1 << 5,
     STEP_FOR_CLIENT = 1 << 6, // a server waited for a client to send
+    STEP_OVERDUE = 1 << 7,    // the rest of a timer, which an idle runtime had yet to notice
 };
 
 enum link { LINK_SEQUENCE, LINK_SPAWN, LINK_WAKE, LINK_MESSAGE, LINK_JOIN, LINK_LOCK, LINK_QUEUE };

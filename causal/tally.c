@@ -51,7 +51,7 @@ void tally_add_step(struct tally *tally, const struct step *step)
     if (ns > activity->longest.end - activity->longest.start)
         activity->longest = *step;
     activity->ns += ns;
-    activity->count++;
+    activity->count += !activity->count || !(step->flags & STEP_OVERDUE);
 }
 
 void tally_add_sample(struct tally *tally, struct catalog *names, uint32_t stack)

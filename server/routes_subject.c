@@ -18,8 +18,8 @@ char *route_capture(struct analysis *analysis, const struct api_request *request
     }
     cJSON_AddBoolToObject(document, "has_baseline", request->diff != NULL);
     cJSON *gaps = cJSON_AddArrayToObject(document, "gaps");
-    for (sqlite3_stmt *row = db_query(
-             analysis->db, "SELECT start_ns, end_ns, lost_events FROM gaps WHERE lost_events ORDER BY 1 LIMIT 1000");
+    for (sqlite3_stmt *row = db_query(analysis->db, "SELECT start_ns, end_ns, lost_events FROM "
+                                                    "gaps WHERE lost_events ORDER BY 1 LIMIT 1000");
          db_next(analysis->db, row);) {
         cJSON *gap = json_append_object(gaps);
         for (int i = 0; i < sqlite3_column_count(row); i++)

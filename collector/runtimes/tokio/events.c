@@ -255,6 +255,25 @@ static void on_join(const struct hit *hit)
               waited && !tasks_polled_by(hit->tasks, hit->at.thread));
 }
 
+static void on_task_probe(const struct hit *hit, enum tokio_probe probe)
+{
+    if (task_type_is_worker(hit->mapped->program, hit->type)) {
+        if (probe == TOKIO_TRANSITION)
+            hit->thread->is_worker = hit->record->new_state & TOKIO_RUNNING;
+        if (probe == TOKIO_TRANSITION && hit->record->new_state & TOKIO_COMPLETE)
+            on_worker_end(hit);
+    } else if (probe == TOKIO_SPAWN) {
+        on_spawn(hit);
+    } else if (probe == TOKIO_TRANSITION) {
+        hit->thread->firing = true;
+        on_transition(hit);
+    } else if (probe == TOKIO_WAKE) {
+        on_wake(hit);
+    } else {
+        on_join(hit);
+    }
+}
+
 void events_add(struct events *events, const struct mapped_program *mapped, struct moment at,
                 const struct tokio_record *record, size_t size)
 {
@@ -265,33 +284,25 @@ void events_add(struct events *events, const struct mapped_program *mapped, stru
     enum tokio_probe probe = TOKIO_PROBE(record->runtime.cookie);
     if (probe != TOKIO_WAKE && probe != TOKIO_WAKE_ROOT)
         let_finish(hit.tasks, hit.thread);
-    if (probe == TOKIO_TIMER) {
+    switch (probe) {
+    case TOKIO_TIMER:
         on_timer_fired(&hit);
-    } else if (probe == TOKIO_SET_TIMER) {
+        break;
+    case TOKIO_SET_TIMER:
         on_timer_set(&hit);
-    } else if (probe == TOKIO_WAKE_ROOT) {
-        on_wake(&hit);
-    } else if (probe >= TOKIO_ENTER) {
-        on_root_probe(&hit, probe);
-    } else if (probe == TOKIO_GRANT) {
+        break;
+    case TOKIO_GRANT:
         hit.thread->semaphore = record->address;
         hit.thread->grants_room = program_grants_room(
             mapped->program, (const struct tokio_stack_record *)record, mapped->bias);
-    } else if (!hit.type) {
-        return;
-    } else if (task_type_is_worker(mapped->program, hit.type)) {
-        if (probe == TOKIO_TRANSITION)
-            hit.thread->is_worker = record->new_state & TOKIO_RUNNING;
-        if (probe == TOKIO_TRANSITION && record->new_state & TOKIO_COMPLETE)
-            on_worker_end(&hit);
-    } else if (probe == TOKIO_SPAWN) {
-        on_spawn(&hit);
-    } else if (probe == TOKIO_TRANSITION) {
-        hit.thread->firing = true;
-        on_transition(&hit);
-    } else if (probe == TOKIO_WAKE) {
+        break;
+    case TOKIO_WAKE_ROOT:
         on_wake(&hit);
-    } else {
-        on_join(&hit);
+        break;
+    default:
+        if (probe >= TOKIO_ENTER)
+            on_root_probe(&hit, probe);
+        else if (hit.type)
+            on_task_probe(&hit, probe);
     }
 }
