@@ -34,6 +34,7 @@ whywait = executable('whywait', cli_sources, dependencies: [collector, causal, s
 
 install_headers('include/whywait.h')
 
+subdir('packaging')
 subdir('demo')
 subdir('tests/bench')
 if get_option('tests')

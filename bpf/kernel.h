@@ -17,6 +17,7 @@ enum { false, true };
 
 enum {
     BPF_MAP_TYPE_ARRAY = 2,
+    BPF_MAP_TYPE_PERF_EVENT_ARRAY = 4,
     BPF_MAP_TYPE_PERCPU_ARRAY = 6,
     BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_RINGBUF = 27
@@ -265,6 +266,7 @@ struct task_struct {
     struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     __u64 start_time, self_exec_id;
+    unsigned long min_flt, maj_flt;
     char comm[16];
     struct fs_struct *fs;
     struct files_struct *files;

@@ -2,6 +2,7 @@
 // Fork, exec, rename and exit.
 #pragma once
 
+#include "counters.bpf.h"
 #include "files.bpf.h"
 #include "runtimes.bpf.h"
 #include "stacks.bpf.h"
@@ -50,6 +51,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
     bool is_new = false;
     __u64 executable = code_file_key((__u64)BPF_CORE_READ(mm, exe_file), &is_new);
     on_runtime_exec(mark, executable);
+    read_counters(task, task, ts);
     struct exec_record *record = reserve(sizeof(*record), RECORD_EXEC, ts, (__u64)task);
     if (!record) {
         announce_again(task);

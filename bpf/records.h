@@ -66,8 +66,9 @@ struct settings {
     __u64 cgroup_id;
     __u64 ring_bytes;
     __u32 scope;
-    __u32 namespace_inode; // every pid here and in records is as the recorder sees it
-    __u32 has_spans;       // every program is then held at its start
+    __u32 namespace_inode;       // every pid here and in records is as the recorder sees it
+    __u16 has_spans, has_delays; // with either, every program is held at its start
+    __u32 perf_counters;
     __u32 own_pids[2];
     __u32 targets[MAX_TARGETS];
     __u8 call_classes[MAX_SYSCALLS];
@@ -103,9 +104,10 @@ enum record_type {
     RECORD_STACK_COPY,
     RECORD_SAMPLE,
     RECORD_KERNEL_STACK,
-    RECORD_FUTEX,   // see lock_records.h
-    RECORD_RUNTIME, // see runtime_records.h
-    RECORD_NUDGE,   // only wakes the collector
+    RECORD_FUTEX,    // see lock_records.h
+    RECORD_RUNTIME,  // see runtime_records.h
+    RECORD_COUNTERS, // see counter_records.h
+    RECORD_NUDGE,    // only wakes the collector
 };
 
 struct record {

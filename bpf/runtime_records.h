@@ -12,6 +12,7 @@ enum adapter_id {
     ADAPTER_GO,
     ADAPTER_SPAN,
     ADAPTER_NODE,
+    ADAPTER_DELAY,
     ADAPTER_LIMIT
 };
 

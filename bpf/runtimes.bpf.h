@@ -264,7 +264,8 @@ static __always_inline void begin_hold(__u8 *mark)
 static __always_inline void hold(struct task_struct *task, __u8 *mark, struct pt_regs *regs,
                                  enum call_class class)
 {
-    if (*mark & MARK_UNEXAMINED && (settings.has_spans || starts_runtime(regs, class)))
+    if (*mark & MARK_UNEXAMINED &&
+        (settings.has_spans || settings.has_delays || starts_runtime(regs, class)))
         begin_hold(mark);
     if (!(*mark & MARK_HELD))
         return;

@@ -143,6 +143,8 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
         announce(prev, prev_mark, ts);
     if (next->pid)
         announce(next, next_mark, ts);
+    read_counters(flags & SWITCH_PREV_TRACED ? prev : NULL,
+                  flags & SWITCH_NEXT_TRACED ? next : NULL, ts);
     struct wait_reason reason = {};
     __u32 stack = 0, state = prev->__state;
     if (flags & SWITCH_PREV_TRACED && state && !preempted) {

@@ -4,6 +4,7 @@
 // a stack costs one small read per frame.
 #pragma once
 
+#include "counters.bpf.h"
 #include "runtimes.bpf.h"
 
 enum { UNKNOWN_STACK_PAGES = 8, TICKETS_PER_CPU = 1 << 20, URGENT_BACKLOG = 1 << 19 };
@@ -145,7 +146,9 @@ int on_sample(void *context)
         return 0;
     __s64 innermost = 0;
     bool in_kernel = bpf_get_stack(context, &innermost, sizeof(innermost), 0) > 0;
-    announce(task, mark, bpf_ktime_get_ns());
+    __u64 ts = bpf_ktime_get_ns();
+    announce(task, mark, ts);
+    read_counters(task, task, ts);
     look_at_module(mark);
     copy_stack(RECORD_SAMPLE, in_kernel ? SAMPLE_IN_KERNEL : 0, 0);
     return 0;

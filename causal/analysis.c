@@ -26,7 +26,7 @@ struct analysis *analysis_new(struct db *trace)
     return analysis;
 }
 
-static void remove_folder(const char *folder)
+void remove_folder(const char *folder)
 {
     g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {

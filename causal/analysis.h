@@ -19,6 +19,9 @@ struct analysis *analysis_open(const char *path, GError **error);
 struct analysis *analysis_new(struct db *trace);
 void analysis_close(struct analysis *analysis);
 
+// Removes a folder and the files in it.
+void remove_folder(const char *folder);
+
 // As the user gave it; any part may be NULL. Without `actor`, the times cut the default subject.
 struct subject_choice {
     const char *actor, *from, *to;

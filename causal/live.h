@@ -87,6 +87,8 @@ struct life {
 
     struct attempt attempt;
 
+    GArray *uncounted; // a thread's; see counts.c
+
     uint32_t spawner;
     bool joinable;
     bool joined_child; // its last wait was a join of a joinable child
@@ -95,7 +97,7 @@ struct life {
 
 struct live {
     struct db *db;
-    struct db_batch *spans, *messages, *releases, *samples;
+    struct db_batch *spans, *messages, *releases, *samples, *counts;
     struct turns *turns;
     int64_t now;
     int64_t gap_end; // nothing at or before this may be a cause; -1 before any gap
@@ -162,6 +164,12 @@ void channel_free(void *channel);
 // held_writes.c
 
 void on_held(struct live *live, const struct event *event);
+
+// counts.c
+
+// The open span has run until `end`.
+void note_uncounted(struct live *live, struct life *life, int64_t end);
+void on_counted(struct live *live, const struct event *event);
 
 // cpus.c
 

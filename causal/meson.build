@@ -11,6 +11,7 @@ causal = declare_dependency(
     [
       'analysis.c',
       'branches.c',
+      'counts.c',
       'cpus.c',
       'documents.c',
       'export_dag.c',

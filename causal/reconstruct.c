@@ -84,13 +84,26 @@ static void on_sample(struct live *live, const struct event *event)
 static void handle(const struct event *event, void *data)
 {
     static void (*const handlers[EVENT_KIND_COUNT])(struct live *, const struct event *) = {
-        [EVENT_SPAWN] = on_spawn,         [EVENT_RUN] = on_run,       [EVENT_SUSPEND] = on_suspend,
-        [EVENT_WAKE] = on_wake,           [EVENT_DUE] = on_due,       [EVENT_SEND] = on_send,
-        [EVENT_SENT] = on_sent,           [EVENT_ARRIVE] = on_arrive, [EVENT_CONSUME] = on_consume,
-        [EVENT_POLLED] = on_polled,       [EVENT_ACQUIRE] = on_lock,  [EVENT_RELEASE] = on_lock,
-        [EVENT_EXIT] = on_exit_event,     [EVENT_SAMPLE] = on_sample, [EVENT_GAP] = on_gap,
-        [EVENT_TURN] = on_turn,           [EVENT_HELD] = on_held,     [EVENT_HELD_BY] = on_held_by,
+        [EVENT_SPAWN] = on_spawn,
+        [EVENT_RUN] = on_run,
+        [EVENT_SUSPEND] = on_suspend,
+        [EVENT_WAKE] = on_wake,
+        [EVENT_DUE] = on_due,
+        [EVENT_SEND] = on_send,
+        [EVENT_SENT] = on_sent,
+        [EVENT_ARRIVE] = on_arrive,
+        [EVENT_CONSUME] = on_consume,
+        [EVENT_POLLED] = on_polled,
+        [EVENT_ACQUIRE] = on_lock,
+        [EVENT_RELEASE] = on_lock,
+        [EVENT_EXIT] = on_exit_event,
+        [EVENT_SAMPLE] = on_sample,
+        [EVENT_GAP] = on_gap,
+        [EVENT_TURN] = on_turn,
+        [EVENT_HELD] = on_held,
+        [EVENT_HELD_BY] = on_held_by,
         [EVENT_CONTENDED] = on_contended,
+        [EVENT_COUNTED] = on_counted,
     };
     struct live *live = data;
     live->now = MAX(live->now + 1, event->ts);
@@ -108,6 +121,7 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
         .messages = message_batch_new(trace),
         .releases = db_batch_new(trace, "_releases", 4),
         .samples = db_batch_new(trace, "_samples", 3),
+        .counts = db_batch_new(trace, "_counts", 3 + COUNTS_PER_EVENT),
         .turns = turns_new(trace),
         .now = -1,
         .gap_end = -1,
@@ -137,7 +151,8 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
 
     turns_finish(live.turns);
     lock_tracker_finish(live.locks);
-    struct db_batch *batches[] = {live.spans, live.messages, live.releases, live.samples};
+    struct db_batch *batches[] = {live.spans, live.messages, live.releases, live.samples,
+                                  live.counts};
     for (size_t i = 0; i < G_N_ELEMENTS(batches); i++)
         db_batch_finish(batches[i]);
     GHashTable *maps[] = {live.lives,    live.ends,    live.outsiders,

@@ -48,6 +48,7 @@ void life_free(void *data)
     release_sends(life);
     g_clear_pointer(&life->futexes, g_hash_table_unref);
     g_clear_pointer(&life->unjoined, g_array_unref);
+    g_clear_pointer(&life->uncounted, g_array_unref);
     g_free(life);
 }
 
@@ -96,6 +97,7 @@ static void close_span(struct live *live, struct life *life)
     if (span->woke == span->end)
         span->waker = (struct origin){0};
     span_batch_add(live->spans, span);
+    note_uncounted(live, life, span->end);
     track_add_span(live->db, &life->track, span);
 }
 
@@ -121,6 +123,8 @@ void become_running(struct live *live, struct life *life)
         life->span.woke = live->now;
     life->span.ran = live->now;
     life->state = STATE_RUNNING;
+    if (life->uncounted)
+        g_array_set_size(life->uncounted, 0);
     if (life->span.woke == life->span.start && life->span.flags & SPAN_UNKNOWN) {
         life->span.flags &= ~SPAN_UNKNOWN;
         life->span.cause = CAUSE_NONE;

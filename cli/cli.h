@@ -16,8 +16,8 @@ struct command {
 };
 
 extern const struct command record_command, report_command, path_command, requests_command,
-    locks_command, serve_command, sql_command, export_command, whatif_command, diff_command,
-    doctor_command;
+    locks_command, serve_command, sql_command, export_command, whatif_command, experiment_command,
+    diff_command, doctor_command;
 
 // options.c
 
@@ -32,6 +32,11 @@ void subject_choice_clear(struct subject_choice *choice);
 // For commands of the form `FILE [SUBJECT] [flags]`.
 struct analysis *open_subject(const struct command *command, const GOptionEntry *entries,
                               char **arguments, struct subject *subject, GError **error);
+
+// delays.c
+
+// An array of struct delay, which frees their names. `lists` may be NULL.
+GArray *parse_delays(char **lists, GError **error);
 
 // terminal.c
 

@@ -3,9 +3,9 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &record_command, &report_command, &path_command,   &requests_command,
-    &locks_command,  &serve_command,  &sql_command,    &export_command,
-    &whatif_command, &diff_command,   &doctor_command,
+    &record_command, &report_command,     &path_command, &requests_command,
+    &locks_command,  &serve_command,      &sql_command,  &export_command,
+    &whatif_command, &experiment_command, &diff_command, &doctor_command,
 };
 
 static void print_usage(FILE *out)

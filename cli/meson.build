@@ -1,6 +1,8 @@
 cli_sources = files(
+  'delays.c',
   'diff.c',
   'doctor.c',
+  'experiment.c',
   'export.c',
   'locks.c',
   'locks_text.c',

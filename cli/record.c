@@ -8,12 +8,13 @@
 #include "collector/recorder.h"
 
 enum { DEFAULT_BUFFER = 32 << 20, SMALLEST_BUFFER = 64 << 10, LARGEST_BUFFER = 1 << 30 };
+enum { SMALLEST_TRACE = 1 << 20 };
 // Not round numbers, so that samples do not keep step with the program's own timers.
 enum { DEFAULT_SAMPLE_HZ = 997, WHOLE_SYSTEM_SAMPLE_HZ = 97, FASTEST_SAMPLE_HZ = 10000 };
 
 struct flags {
-    char *output, *cgroup, *duration, *buffer, *locks, *sample_hz;
-    char **pid_lists, **spans;
+    char *output, *cgroup, *duration, *buffer, *max_size, *locks, *counters, *sample_hz;
+    char **pid_lists, **spans, **delays;
     gboolean everything, open;
 };
 
@@ -42,6 +43,10 @@ static bool parse_limits(const struct flags *flags, struct recording_options *op
          !parse_duration(flags->duration, SECOND, &options->duration_ns, error)) ||
         (flags->buffer && !parse_size(flags->buffer, &buffer, error)))
         return false;
+    if (flags->max_size && !parse_size(flags->max_size, &options->max_bytes, error))
+        return false;
+    if (flags->max_size && options->max_bytes < SMALLEST_TRACE)
+        return fail_usage(error, "--max-size must be at least 1M");
     if (flags->duration && !options->duration_ns)
         return fail_usage(error, "--duration must be more than 0");
     if (buffer < SMALLEST_BUFFER || buffer > LARGEST_BUFFER)
@@ -49,6 +54,8 @@ static bool parse_limits(const struct flags *flags, struct recording_options *op
     if (flags->sample_hz &&
         !g_ascii_string_to_unsigned(flags->sample_hz, 10, 0, FASTEST_SAMPLE_HZ, &hz, NULL))
         return fail_usage(error, "--sample-hz must be a number from 0 to %d", FASTEST_SAMPLE_HZ);
+    if (flags->counters && !counter_set_parse(flags->counters, &options->counters, error))
+        return false;
     options->sample_hz = hz;
     options->count_locks = flags->locks && g_ascii_strcasecmp(flags->locks, "contended") != 0;
     if (options->count_locks && g_ascii_strcasecmp(flags->locks, "all") != 0)
@@ -123,7 +130,9 @@ static int record(const struct command *command, const struct flags *flags, char
     g_autoptr(GArray) pids = g_array_new(false, false, sizeof(int));
     struct recording_options options = {.output = flags->output ?: "trace.db", .tell = tell};
     struct recording_result result = {.status = STATUS_OWN_FAILURE};
-    if (choose_target(flags, operands, pids, &options, &error) &&
+    g_autoptr(GArray) delays = parse_delays(flags->delays, &error);
+    options.delays = delays;
+    if (delays && choose_target(flags, operands, pids, &options, &error) &&
         parse_limits(flags, &options, &error) && choose_spans(flags->spans, &options, &error) &&
         record_trace(&options, &result, &error) &&
         !(finish_and_report(options.output, &error) &&
@@ -151,8 +160,14 @@ static int run(const struct command *command, char **arguments)
          "Then show the trace in a browser, until Ctrl-C", NULL},
         {"span", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags.spans,
          "Take each call of this function as a request", "FUNCTION"},
+        {"inject-delay", 'J', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags.delays,
+         "Slow func:NAME or lock:NAME by up to 10ms each time", "TIME@WHAT"},
+        {"counters", 0, 0, G_OPTION_ARG_FILENAME, &flags.counters,
+         "Read auto (the hardware's, if any), hardware, software or none", "SET"},
         {"locks", 0, 0, G_OPTION_ARG_FILENAME, &flags.locks,
          "Also count and time a command's uncontended pthread locks", "all"},
+        {"max-size", 0, 0, G_OPTION_ARG_FILENAME, &flags.max_size,
+         "Stop before the trace outgrows this, such as 500M", "SIZE"},
         {"buffer-size", 0, 0, G_OPTION_ARG_FILENAME, &flags.buffer,
          "The kernel's buffer (32M); raise it if events are lost", "SIZE"},
         {"sample-hz", 0, 0, G_OPTION_ARG_FILENAME, &flags.sample_hz,
@@ -165,12 +180,13 @@ static int run(const struct command *command, char **arguments)
         status = record(command, &flags, words + 1);
     else
         complain(command, error);
-    char *texts[] = {flags.output, flags.cgroup, flags.duration,
-                     flags.buffer, flags.locks,  flags.sample_hz};
+    char *texts[] = {flags.output, flags.cgroup,    flags.duration, flags.buffer,
+                     flags.locks,  flags.sample_hz, flags.counters, flags.max_size};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(flags.pid_lists);
     g_strfreev(flags.spans);
+    g_strfreev(flags.delays);
     return status;
 }
 

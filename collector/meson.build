@@ -11,6 +11,7 @@ embedded_asyncio = custom_target(
 )
 
 subdir('runtimes/go')
+subdir('runtimes/delay')
 subdir('runtimes/span')
 subdir('runtimes/node')
 subdir('locks')
@@ -31,6 +32,7 @@ collector = declare_dependency(
     [
       'address_space.c',
       'broker.c',
+      'counters.c',
       'debug_file.c',
       'files.c',
       'launch.c',
@@ -65,6 +67,7 @@ collector = declare_dependency(
       embedded_bpf,
       collector_lock_sources,
       go_sources,
+      delay_sources,
       span_sources,
       node_sources,
       tokio_sources,

@@ -95,6 +95,11 @@ void module_free(struct module *module)
     g_free(module);
 }
 
+bool module_is_libc(const struct module *module)
+{
+    return strstr(module->path, "/libc.so") || strstr(module->path, "/libc-");
+}
+
 bool module_is_native(const struct module *module)
 {
     return module->elf && gelf_getclass(module->elf) == ELFCLASS64;

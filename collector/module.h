@@ -48,6 +48,8 @@ struct module *module_new_vdso(void);
 void module_free(struct module *module);
 
 bool module_is_native(const struct module *module);
+// The C library is the last that a program itself asks for.
+bool module_is_libc(const struct module *module);
 // What to add to the module's addresses, given that file offset `offset` of its code is at `start`.
 uint64_t module_bias(const struct module *module, uint64_t start, uint64_t offset);
 // Where in the file an address of its code lies.

@@ -48,6 +48,18 @@ bool become_invoking_user(bool with_environment, GError **error)
     return true;
 }
 
+char *make_users_folder(const char *pattern, GError **error)
+{
+    g_autofree char *folder = g_dir_make_tmp(pattern, error);
+    guint64 uid;
+    if (folder && getuid() == 0 && id_from_sudo("SUDO_UID", &uid) && lchown(folder, uid, -1) < 0) {
+        fail(error, "cannot give %s to user %u: %s", folder, (unsigned)uid, g_strerror(errno));
+        rmdir(folder);
+        return NULL;
+    }
+    return g_steal_pointer(&folder);
+}
+
 bool drop_privileges(GError **error)
 {
     if (!become_invoking_user(false, error))

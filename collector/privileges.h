@@ -12,5 +12,8 @@ unsigned invoking_user(void);
 // `with_environment` also restores that user's HOME, USER and LOGNAME.
 bool become_invoking_user(bool with_environment, GError **error);
 
+// A new temporary folder that belongs to that user. `pattern` ends in XXXXXX.
+char *make_users_folder(const char *pattern, GError **error);
+
 // Becomes the invoking user, and gives up every capability that writing the trace does not need.
 bool drop_privileges(GError **error);

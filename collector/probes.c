@@ -13,6 +13,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "bpf/counter_records.h"
 #include "bpf/runtime_records.h"
 #include "collector/bpf_object.h"
 #include "collector/requirements.h"
@@ -33,6 +34,8 @@ struct probes {
     int wakeups; // an epoll descriptor
     struct shared_array losses, memo, switched_on, released, held_ns, hold_starts;
     struct shared_array lock_queue, lock_entries, lock_sleepers;
+    struct shared_array delay_plan;
+    struct counters *counters;
     enum scope scope;
     int cpus;
     char *sampling_failure;
@@ -102,6 +105,10 @@ static void choose_programs(struct probes *probes, const struct settings *settin
     // Its first argument was something else before.
     if (!kernel_is_at_least(6, 0))
         bpf_program__set_autoload(program(probes, "on_uring_ready"), false);
+    if (!settings->has_delays) {
+        bpf_program__set_autoload(program(probes, "on_delay_probe"), false);
+        bpf_program__set_autoload(program(probes, "on_delay_contention"), false);
+    }
     if (program(probes, "on_span_probe"))
         bpf_program__set_autoload(program(probes, "on_span_probe"), settings->has_spans);
     bpf_program__set_autoload(program(probes, "snapshot"), probes->scope != SCOPE_LAUNCH);
@@ -152,7 +159,9 @@ static bool load(struct probes *probes, struct settings *settings, GError **erro
     choose_programs(probes, settings);
     int result = bpf_map__set_initial_value(map(probes, ".rodata"), settings, sizeof(*settings))
                      ?: bpf_map__set_max_entries(map(probes, "ring"), settings->ring_bytes)
-                     ?: bpf_object__load(probes->object);
+                     ?: bpf_map__set_max_entries(map(probes, "perf_counters"), probes->cpus * COUNTER_SLOTS)
+ ?: bpf_object__load(probes->object)
+ ?: counters_install(probes->counters, bpf_map__fd(map(probes, "perf_counters")));
     if (result)
         return refused(error, "load the BPF programs", -result);
     probes->ring = ring_buffer__new(bpf_map__fd(map(probes, "ring")), on_record, probes, NULL);
@@ -160,6 +169,7 @@ static bool load(struct probes *probes, struct settings *settings, GError **erro
         !share(probes, "memo", &probes->memo) || !share(probes, "released", &probes->released) ||
         !share(probes, "hold_starts", &probes->hold_starts) ||
         !share(probes, "held_ns", &probes->held_ns) ||
+        !share(probes, "delay_plan", &probes->delay_plan) ||
         !share(probes, "lock_queue", &probes->lock_queue) ||
         !share(probes, "lock_entries", &probes->lock_entries) ||
         !share(probes, "lock_sleepers", &probes->lock_sleepers) ||
@@ -194,7 +204,8 @@ static void destroy_link(void *link)
     bpf_link__destroy(link);
 }
 
-struct probes *probes_attach(struct settings settings, unsigned sample_hz, GError **error)
+struct probes *probes_attach(struct settings settings, unsigned sample_hz,
+                             enum counter_set counters, GError **error)
 {
     g_autoptr(probes_t) probes = g_new0(struct probes, 1);
     probes->links = g_ptr_array_new_with_free_func(destroy_link);
@@ -202,6 +213,10 @@ struct probes *probes_attach(struct settings settings, unsigned sample_hz, GErro
     probes->scope = settings.scope;
     probes->cpus = CLAMP(libbpf_num_possible_cpus(), 1, MAX_CPUS);
     probes->last_loss_ns = g_new0(uint64_t, probes->cpus);
+    probes->counters = counters_open(counters, probes->cpus, error);
+    if (!probes->counters)
+        return NULL;
+    settings.perf_counters = counters_per_cpu(probes->counters);
     if (!load(probes, &settings, error))
         return NULL;
     struct bpf_program *hook;
@@ -257,13 +272,14 @@ void probes_free(struct probes *probes)
         close(probes->wakeups);
     ring_buffer__free(probes->ring);
     const struct shared_array arrays[] = {
-        probes->losses,     probes->memo,         probes->switched_on,
-        probes->lock_queue, probes->lock_entries, probes->lock_sleepers,
-        probes->released,   probes->held_ns,      probes->hold_starts};
+        probes->losses,     probes->delay_plan,   probes->memo,          probes->switched_on,
+        probes->lock_queue, probes->lock_entries, probes->lock_sleepers, probes->released,
+        probes->held_ns,    probes->hold_starts};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         if (arrays[i].data)
             munmap(arrays[i].data, arrays[i].size);
     bpf_object__close(probes->object);
+    counters_free(probes->counters);
     g_free(probes->last_loss_ns);
     g_free(probes->sampling_failure);
     g_free(probes);
@@ -394,6 +410,16 @@ struct contention_arrays probes_contentions(struct probes *probes)
         return (struct contention_arrays){0};
     return (struct contention_arrays){probes->lock_queue.data, probes->lock_entries.data,
                                       probes->lock_sleepers.data};
+}
+
+const struct counters *probes_counters(const struct probes *probes)
+{
+    return probes->counters;
+}
+
+struct delay_plan *probes_delay_plan(struct probes *probes)
+{
+    return probes->delay_plan.data;
 }
 
 uint64_t *probes_memo(struct probes *probes)

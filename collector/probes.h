@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/runtime_records.h"
-#include "store/db.h"
+#include "collector/counters.h"
 
 struct probes;
 
@@ -17,7 +17,8 @@ struct loss {
 typedef void record_handler(const struct record *record, void *data);
 
 // Fills in the settings that depend on this machine. A `sample_hz` of 0 takes no samples.
-struct probes *probes_attach(struct settings settings, unsigned sample_hz, GError **error);
+struct probes *probes_attach(struct settings settings, unsigned sample_hz,
+                             enum counter_set counters, GError **error);
 // Starts tracing. Threads that already exist and are in scope each get a snapshot record.
 bool probes_switch_on(struct probes *probes, GError **error);
 void probes_detach(struct probes *probes);
@@ -54,6 +55,8 @@ struct contention_arrays {
 
 struct contention_arrays probes_contentions(struct probes *probes);
 
+const struct counters *probes_counters(const struct probes *probes);
+struct delay_plan *probes_delay_plan(struct probes *probes);
 uint64_t *probes_memo(struct probes *probes);
 
 uint64_t monotonic_ns(void);

@@ -14,6 +14,7 @@
 #include "collector/locks/counts.h"
 #include "collector/privileges.h"
 #include "collector/requirements.h"
+#include "collector/runtimes/delay/delay.h"
 #include "collector/runtimes/span/span.h"
 #include "collector/scope.h"
 #include "collector/trace_file.h"
@@ -35,7 +36,7 @@ struct recorder {
     struct translator *translator;
     int signals;
     sigset_t old_mask;
-    bool stop_requested, checked_spans;
+    bool stop_requested, is_full, checked_names;
 };
 
 static G_GNUC_PRINTF(2, 3) void tell(const struct recorder *recorder, const char *format, ...)
@@ -87,6 +88,7 @@ static void describe_capture(struct recorder *recorder)
     g_autofree char *scope = scope_text(recorder->options);
     bool sampled = recorder->options->sample_hz && !probes_sampling_failure(recorder->probes);
     trace_set(db, "whywait_version", DB_TEXT(WHYWAIT_VERSION));
+    counters_describe(probes_counters(recorder->probes), db);
     trace_set(db, "scope", DB_TEXT(scope));
     trace_set(db, "kernel", DB_TEXT(system.release));
     trace_set(db, "architecture", DB_TEXT(system.machine));
@@ -125,16 +127,19 @@ static bool start(struct recorder *recorder, GError **error)
 {
     const struct recording_options *options = recorder->options;
     struct settings settings = {.ring_bytes = options->buffer_bytes,
-                                .has_spans = options->spans != NULL};
+                                .has_spans = options->spans != NULL,
+                                .has_delays = options->delays->len > 0};
     if (!requirements_met(error) || (options->command && !prepare_command(recorder, error)) ||
         !scope_settings(options, recorder->launch.pid, &settings, error) ||
         !(recorder->broker = broker_start(error)))
         return false;
     settings.own_pids[0] = getpid();
     settings.own_pids[1] = broker_pid(recorder->broker);
-    recorder->probes = probes_attach(settings, options->sample_hz, error);
+    recorder->probes = probes_attach(settings, options->sample_hz, options->counters, error);
     if (!recorder->probes)
         return false;
+    if (options->delays->len)
+        delays_choose(recorder->host, recorder->probes, options->delays);
     prepare_process(recorder);
     // As a batch process the recorder takes its share of the CPU, but never preempts on waking.
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
@@ -184,6 +189,11 @@ static bool commit(struct recorder *recorder, uint64_t up_to_ns, GError **error)
 static bool is_over(struct recorder *recorder, uint64_t now, uint64_t *reaped_ns)
 {
     const struct recording_options *options = recorder->options;
+    if (options->max_bytes && writer_finished_bytes(recorder->writer) > options->max_bytes) {
+        host_warn(recorder->host, "recording stopped early, because the trace reached --max-size");
+        recorder->is_full = true;
+        return true;
+    }
     if (recorder->stop_requested ||
         (options->duration_ns && trace_time(recorder->translator, now) >= options->duration_ns))
         return true;
@@ -195,13 +205,18 @@ static bool is_over(struct recorder *recorder, uint64_t now, uint64_t *reaped_ns
                           now - *reaped_ns > LAST_SWITCH_PATIENCE_NS);
 }
 
+static bool are_names_found(struct host *host, GError **error)
+{
+    return spans_check(host, error) && delays_check(host, error);
+}
+
 // Once, so that nobody records for long in vain. The function may yet come with later code.
-static void warn_of_spans(struct recorder *recorder)
+static void warn_of_names(struct recorder *recorder)
 {
     g_autoptr(GError) missing = NULL;
-    if (!recorder->checked_spans && !spans_check(recorder->host, &missing))
+    if (!recorder->checked_names && !are_names_found(recorder->host, &missing))
         tell(recorder, "%s (so far)", missing->message);
-    recorder->checked_spans = true;
+    recorder->checked_names = true;
 }
 
 static bool run(struct recorder *recorder, GError **error)
@@ -219,7 +234,7 @@ static bool run(struct recorder *recorder, GError **error)
             break;
         if (now - committed > COMMIT_EVERY_NS) {
             committed = now;
-            warn_of_spans(recorder);
+            warn_of_names(recorder);
             if (!commit(recorder, drained, error))
                 return false;
         }
@@ -228,13 +243,15 @@ static bool run(struct recorder *recorder, GError **error)
     }
     translator_caught_up(recorder->translator, drained, true, true);
     // Hooks come off one at a time, so what they record from here on is not the whole truth.
-    uint64_t end = monotonic_ns();
+    // A full trace has no room for what is still in the ring.
+    uint64_t end = recorder->is_full ? translator_reached(recorder->translator) : monotonic_ns();
     translator_stop_at(recorder->translator, end);
     host_detach(recorder->host);
     probes_detach(recorder->probes);
     while (!collect(recorder, true))
         continue;
     translator_caught_up(recorder->translator, end, false, true);
+    delays_report(recorder->host);
     trace_set(writer_db(recorder->writer), "complete", DB_INT(true));
     if (!commit(recorder, end, error))
         return false;
@@ -262,12 +279,13 @@ bool record_trace(const struct recording_options *options, struct recording_resu
     // What was already running is examined, and probed, before the user is told to go ahead.
     if (started && !options->command)
         collect(&recorder, false);
-    started = started && (!options->pids || spans_check(recorder.host, error));
+    started = started && (!options->pids || are_names_found(recorder.host, error));
     if (started && !options->command && !options->duration_ns)
         tell(&recorder, "recording; press Ctrl-C to stop");
-    bool recorded = started && run(&recorder, error) && spans_check(recorder.host, error);
+    bool recorded = started && run(&recorder, error) && are_names_found(recorder.host, error);
 
     spans_free(recorder.host);
+    delays_free(recorder.host);
     host_free(recorder.host);
     translator_free(recorder.translator);
     lock_counts_free(recorder.lock_counts);

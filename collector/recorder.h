@@ -1,7 +1,7 @@
 // One capture, from loading the kernel programs to an unfinished trace on disk.
 #pragma once
 
-#include "store/db.h"
+#include "collector/counters.h"
 
 enum { MOST_SPANS = 16 };
 
@@ -15,9 +15,12 @@ struct recording_options {
 
     char *const *spans;  // names of functions, or NULL
     int64_t duration_ns; // 0 for no limit
+    int64_t max_bytes;   // likewise
     int64_t buffer_bytes;
     unsigned sample_hz;
     bool count_locks;
+    const GArray *delays; // of struct delay; may be empty
+    enum counter_set counters;
     void (*tell)(const char *message); // progress and warnings
 };
 

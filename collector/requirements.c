@@ -77,8 +77,9 @@ static void check_programs(GArray *checks)
 {
     g_autoptr(GError) error = NULL;
     // Never switched on, so it traces nothing.
-    g_autoptr(probes_t) probes = probes_attach(
-        (struct settings){.scope = SCOPE_PIDS, .ring_bytes = sysconf(_SC_PAGESIZE)}, 1, &error);
+    g_autoptr(probes_t) probes =
+        probes_attach((struct settings){.scope = SCOPE_PIDS, .ring_bytes = sysconf(_SC_PAGESIZE)},
+                      1, COUNTERS_NONE, &error);
     if (!probes) {
         g_autofree char *lockdown = NULL;
         g_file_get_contents("/sys/kernel/security/lockdown", &lockdown, NULL, NULL);

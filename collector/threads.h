@@ -68,8 +68,8 @@ struct translator {
     struct files *files;
     struct host *host;
     struct locks *locks;
-    uint64_t start_ns, end_ns;
-    bool launching;
+    uint64_t start_ns, reached_ns, end_ns;
+    bool launching, counters_failed;
     size_t live_threads, launched_threads;
     GHashTable *threads;   // the kernel side's key -> struct thread
     GHashTable *processes; // pid -> struct process, while it has threads

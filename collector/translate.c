@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "bpf/counter_records.h"
 #include "collector/locks/counts.h"
 #include "collector/locks/kernel.h"
 #include "collector/threads.h"
@@ -70,6 +71,11 @@ size_t translator_live_threads(const struct translator *translator)
 bool translator_command_is_gone(const struct translator *translator)
 {
     return !translator->launching && !translator->launched_threads;
+}
+
+uint64_t translator_reached(const struct translator *translator)
+{
+    return MAX(translator->reached_ns, translator->start_ns);
 }
 
 void translator_stop_at(struct translator *translator, uint64_t ns)
@@ -167,6 +173,25 @@ static void on_transfer_record(struct translator *translator, const struct trans
         thread->sending_to = event.resource;
 }
 
+static void on_counters_record(struct translator *translator, const struct counters_record *record)
+{
+    G_STATIC_ASSERT((int)COUNTER_SLOTS == (int)COUNTS_PER_EVENT);
+    const struct thread *thread = traced_thread(translator, record->head.thread);
+    if (!thread)
+        return;
+    if (record->head.flags && !translator->counters_failed)
+        counters_disown(writer_db(translator->writer));
+    translator->counters_failed |= record->head.flags;
+    struct event event = event_at(translator, &record->head, EVENT_COUNTED, thread->actor);
+    event.value = trace_time(translator, record->since_ns);
+    event.counts[0] = MIN(record->counts[0], UINT32_MAX);
+    event.bytes =
+        MAX(g_bit_storage(record->counts[1] | record->counts[2] | record->counts[3]), 32) - 32;
+    for (int slot = 1; slot < COUNTER_SLOTS && !record->head.flags; slot++)
+        event.counts[slot] = record->counts[slot] >> event.bytes;
+    writer_event(translator->writer, &event);
+}
+
 static void on_wait_detail(struct translator *translator, const struct record *record)
 {
     struct thread *thread = traced_thread(translator, record->thread);
@@ -200,6 +225,7 @@ void translate_record(const struct record *head, void *data)
     if (head->ts > translator->end_ns)
         return;
     kernel_locks_drain(translator, head->ts - 1);
+    translator->reached_ns = MAX(translator->reached_ns, head->ts);
     switch ((enum record_type)head->type) {
     case RECORD_THREAD:
         on_thread_record(translator, record);
@@ -264,6 +290,9 @@ void translate_record(const struct record *head, void *data)
         break;
     case RECORD_FUTEX:
         on_futex_record(translator, record);
+        break;
+    case RECORD_COUNTERS:
+        on_counters_record(translator, record);
         break;
     case RECORD_NUDGE:
         break;

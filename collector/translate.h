@@ -30,5 +30,7 @@ bool translator_command_is_gone(const struct translator *translator);
 
 // Records after this time are dropped.
 void translator_stop_at(struct translator *translator, uint64_t ns);
+// The time of the latest record.
+uint64_t translator_reached(const struct translator *translator);
 // Looks up what was too slow to look up while the program ran.
 void translator_finish(struct translator *translator);

@@ -110,6 +110,9 @@ enum event_kind {
     // An acknowledgement frees what Nagle's algorithm held back on the channel `resource`, from
     // position `value`. bytes: the connection's shortest round trip, in microseconds. No actor.
     EVENT_HELD,
+    // Since `value`, the thread `actor` has had `counts`: page faults, and then the perf counters,
+    // each of those divided by 2 to the power of `bytes`.
+    EVENT_COUNTED,
     EVENT_KIND_COUNT
 };
 
@@ -145,14 +148,21 @@ enum event_flag {
     EVENT_THROTTLED = 1 << 26,
 };
 
+enum { COUNTS_PER_EVENT = 4 };
+
 struct event {
     int64_t ts; // nanoseconds since the trace began
     int64_t value;
     uint32_t actor, other; // 0 for none
-    uint32_t resource;
-    uint32_t reverse; // SEND: the channel that runs the other way on this connection
-    uint32_t stack;
-    uint32_t call; // the system call, as an id in _calls
+    union {
+        struct {
+            uint32_t resource;
+            uint32_t reverse; // SEND: the channel that runs the other way on this connection
+            uint32_t stack;
+            uint32_t call; // the system call, as an id in _calls
+        };
+        uint32_t counts[COUNTS_PER_EVENT];
+    };
     uint32_t bytes;
     uint32_t flags;
     uint16_t cpu;

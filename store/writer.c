@@ -15,7 +15,7 @@ struct open_chunk {
 struct writer {
     struct db *db;
     struct open_chunk chunk, late;
-    int64_t latest_ns;
+    int64_t latest_ns, events, stored_event_bytes;
     GHashTable *stacks; // (caller, address) -> stack
     GHashTable *request_groups;
     uint32_t last_actor, last_call, last_resource, last_module, last_address, last_stack,
@@ -60,6 +60,7 @@ static void store_chunk(struct writer *writer, struct open_chunk *chunk)
     if (chunk->bytes->len)
         db_run(writer->db, "INSERT INTO _chunks VALUES (NULL, ?, ?)", DB_INT(chunk->first_ns),
                DB_BLOB(chunk->bytes->data, chunk->bytes->len));
+    writer->stored_event_bytes += chunk->bytes->len;
     g_byte_array_set_size(chunk->bytes, 0);
 }
 
@@ -71,8 +72,18 @@ bool writer_commit(struct writer *writer, GError **error)
     return db_check(writer->db, error);
 }
 
+int64_t writer_finished_bytes(struct writer *writer)
+{
+    enum { BYTES_PER_EVENT = 48, BYTES_PER_ADDRESS = 200, SUMMARY_BYTES = 400000 };
+    int64_t file = db_int(writer->db, 0,
+                          "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
+    return file - writer->stored_event_bytes + writer->events * BYTES_PER_EVENT +
+           (int64_t)writer->last_address * BYTES_PER_ADDRESS + SUMMARY_BYTES;
+}
+
 void writer_event(struct writer *writer, const struct event *event)
 {
+    writer->events++;
     writer->latest_ns = MAX(writer->latest_ns, event->ts);
     struct open_chunk *chunk =
         event->ts < writer->latest_ns - LATE_NS ? &writer->late : &writer->chunk;

@@ -1,4 +1,5 @@
 whatif_sources = files(
+  'experiment.c',
   'holds.c',
   'opportunities.c',
   'plan.c',

@@ -59,6 +59,8 @@ char *const *host_command(struct host *host);
 // Lets a program go on that has been held since its module's first marks.
 void host_release_module(struct host *host, struct traced_process *process);
 
+struct db *host_trace(struct host *host);
+
 // State that an adapter keeps for the whole capture; NULL at first. It frees that in finish.
 void **host_state(struct host *host);
 

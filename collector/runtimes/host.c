@@ -9,6 +9,7 @@
 #include "store/trace.h"
 
 extern const struct adapter asyncio_adapter;
+extern const struct adapter delay_adapter;
 extern const struct adapter go_adapter;
 extern const struct adapter header_adapter;
 extern const struct adapter node_adapter;
@@ -18,7 +19,8 @@ extern const struct adapter tokio_adapter;
 static const struct adapter *const adapters[ADAPTER_LIMIT] = {
     [ADAPTER_ASYNCIO] = &asyncio_adapter, [ADAPTER_GO] = &go_adapter,
     [ADAPTER_HEADER] = &header_adapter,   [ADAPTER_NODE] = &node_adapter,
-    [ADAPTER_SPAN] = &span_adapter,       [ADAPTER_TOKIO] = &tokio_adapter,
+    [ADAPTER_SPAN] = &span_adapter,       [ADAPTER_DELAY] = &delay_adapter,
+    [ADAPTER_TOKIO] = &tokio_adapter,
 };
 
 enum { MAX_DEAD_LINKS = 128 };
@@ -332,6 +334,11 @@ char *const *host_command(struct host *host)
 void host_release_module(struct host *host, struct traced_process *process)
 {
     probes_release(host->probes, ~owner_of(host, process)->image);
+}
+
+struct db *host_trace(struct host *host)
+{
+    return writer_db(host->sink.writer);
 }
 
 void **host_state(struct host *host)

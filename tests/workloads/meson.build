@@ -6,6 +6,7 @@ workloads = [
   'crowd',
   'jit',
   'job',
+  'lifecycles',
   'mailbox',
   'pingpong',
   'plugins',

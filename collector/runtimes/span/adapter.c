@@ -192,9 +192,7 @@ static void code_mapped(struct host *host, struct traced_process *process, void 
         g_hash_table_add(own->return_sites, site_key(site->address + bias, site->cookie));
     }
     own->matched |= probed->matched;
-    // The C library is the last that a program itself asks for.
-    if (strstr(module->path, "/libc.so") || strstr(module->path, "/libc-"))
-        own->has_libc = true;
+    own->has_libc |= module_is_libc(module);
     own->is_dynamic |= module->interpreter != NULL;
 }
 

@@ -1,0 +1,1 @@
+delay_sources = files('adapter.c', 'locks.c')
