@@ -60,7 +60,9 @@ const char *go_goroutine_name(struct go_program *program, const struct go_origin
     // What a closure holds may be any word, and must not fill the table.
     struct go_origin origin = *given;
     struct go_function function;
-    uint64_t key = hash_mix(hash_mix(origin.function, origin.spawned_at), origin.spawner_called);
+    // From a seed, since the first step only XORs its two arguments, and nearby addresses collide.
+    uint64_t key = hash_mix(hash_mix(0, origin.function), origin.spawned_at);
+    key = hash_mix(key, origin.spawner_called);
     key = hash_mix(key, origin.called);
     for (size_t i = 0; i < G_N_ELEMENTS(origin.captured); i++) {
         if (!function_starting_at(program->table, origin.captured[i], &function))
