@@ -17,3 +17,7 @@ capture() {
 capture demo -- "$build/demo/checkout" 10
 capture server -- "$build/tests/workloads/busy_server" 4 300 400
 capture crowd -- "$build/tests/workloads/crowd"
+# It makes a file where it runs, and ends by killing itself.
+scratch=$(mktemp -d)
+capture deadlock -- env -C "$scratch" "$(realpath -m "$build/tests/workloads/locks/hung")" die || true
+rm -r "$scratch"

@@ -14,7 +14,7 @@ export default async function (suite, browser) {
     const row = page.locator(".lock-table tr", { hasText: "catalog_lock" });
     await row.getByRole("button").press("Enter");
     await page.locator(".lock-details h2", { hasText: "catalog_lock" }).waitFor();
-    assert.match(await text(page, ".lock-facts"), /Who held it[^]*slept on a timer[^]*look_up/);
+    assert.match(await text(page, ".lock-facts"), /Who held it[^]*on a timer[^]*look_up/);
     const counts = await page.locator(".lock-histogram td:nth-child(2)").allInnerTexts();
     const total = counts.reduce((sum, count) => sum + Number(count.replace(",", "")), 0);
     assert.match(await text(page, ".lock-details h2"), RegExp(` ${total.toLocaleString("en")} c`));
@@ -26,6 +26,30 @@ export default async function (suite, browser) {
     assert.match(await text(page, "h1"), /thread handler/);
     await page.goBack();
     await page.locator(".lock-details h2", { hasText: "catalog_lock" }).waitFor();
+    assert.deepEqual(faults, []);
+  });
+
+  await suite.test("a deadlock comes first, and the table sorts", async (t) => {
+    const { page, faults } = await openLocks(t, browser, "deadlock");
+    const cycle = await text(page, ".deadlock");
+    assert.match(cycle, /teller .*ledger_lock, held by auditor/);
+    assert.match(cycle, /auditor .*accounts_lock, held by teller/);
+
+    const mutexes = async (order) => {
+      await page.getByRole("button", { name: "lock", exact: true }).click();
+      await page.locator(`th:first-child[aria-sort="${order}"]`).waitFor();
+      const names = await page.locator(".lock-table td:first-child").allInnerTexts();
+      return names.filter((name) => /^[a-z]+_lock$/.test(name));
+    };
+    const names = ["accounts_lock", "ledger_lock", "orphaned_lock"];
+    assert.deepEqual(await mutexes("ascending"), names);
+    assert.deepEqual(await mutexes("descending"), names.reverse());
+
+    await page
+      .locator(".deadlock li", { hasText: /^\S+ \S+ teller/ })
+      .getByRole("link")
+      .click();
+    await page.locator("h1", { hasText: "thread teller" }).waitFor();
     assert.deepEqual(faults, []);
   });
 }

@@ -26,8 +26,8 @@ export default async function (suite, browser) {
       await text(page, ".latencies"),
       new RegExp(`${REQUESTS.toLocaleString("en")} req`),
     );
-    assert.match(await text(page, '[aria-label="Slow"]'), /slept on a timer/);
-    assert.doesNotMatch(await text(page, '[aria-label="Typical"]'), /slept on a timer/);
+    assert.match(await text(page, '[aria-label="Slow"]'), /on a timer/);
+    assert.doesNotMatch(await text(page, '[aria-label="Typical"]'), /on a timer/);
   });
 
   await suite.test("a click on a dot opens that request's graph", async () => {
