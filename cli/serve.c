@@ -74,7 +74,7 @@ bool serve_until_stopped(const char *path, char **baselines, unsigned port, bool
 {
     g_autoptr(analysis_t) analysis = analysis_open(path, error);
     g_autofree char *diff = analysis && baselines ? compare_with(baselines, analysis, error) : NULL;
-    if (*error)
+    if (!analysis || *error)
         return false;
     // Each request opens the trace for itself, and between them it is not locked.
     db_script(analysis->db, "COMMIT");
