@@ -27,7 +27,7 @@ NODES |= {path: path for path in os.environ.get("WHYWAIT_NODES", "").split(":") 
 FAN_OUTS = ["tcpFanOut", "httpFanOut", "fetchFanOut"]
 SCENES = [*FAN_OUTS, "bareFanOut", "joinedInOrder", "raced", "startedEarly", "handedOver"]
 SCENES += ["thenChain", "overdueTimer", "lateReply", "refreshedTimer", "pooled", "threaded"]
-SCENES += ["drained", "subprocess", "syncSubprocess"]
+SCENES += ["subprocess", "syncSubprocess"]
 UNIT = (8 if IN_GUEST else 2) * MS  # as in scenes.cjs
 
 

@@ -123,16 +123,6 @@ static void wake_by_driver(struct loop *loop, const struct task *task, struct mo
               (struct awaited){.cause = cause}, 0);
 }
 
-// The last part of the write shows whose reading made room for it.
-static void wake_by_write(struct loop *loop, const struct task *task, struct moment *at)
-{
-    const struct loop_call *write =
-        marks_write_between(loop->marks, MAX(loop->idle_since, task->suspended) + 1, at->ts);
-    if (write)
-        at->ts = write->ts - 1;
-    wake_by_driver(loop, task, *at, write ? CAUSE_POLL : CAUSE_SOCKET);
-}
-
 // Returns the job.
 static uint32_t wake_by_job(struct loop *loop, const struct task *task, const char *name,
                             struct moment *at)
@@ -173,9 +163,6 @@ static void run(struct loop *loop, struct task *task, const struct mark *mark, s
         break;
     case BY_SOCKET_REQUEST:
         wake_by_driver(loop, task, at, CAUSE_SOCKET);
-        break;
-    case BY_WRITE:
-        wake_by_write(loop, task, &at);
         break;
     case BY_JOB:
         job = wake_by_job(loop, task, id_map_get(loop->names, mark->number), &at);

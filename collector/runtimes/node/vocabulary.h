@@ -29,9 +29,8 @@ enum node_wake {
     BY_CHILD,          // the same, and that has since ended
     BY_TIMER,          // value: when it was due
     BY_STREAM,         // a socket's or a pipe's callback
-    BY_SOCKET_REQUEST, // a connect or the like is complete
+    BY_SOCKET_REQUEST, // a connect, a write or the like is complete
     BY_JOB,            // of the thread pool. number: a name for it
     BY_MESSAGE,        // on a MessagePort
     BY_LOOP,           // any other callback
-    BY_WRITE,          // one that had to wait for room is complete
 };

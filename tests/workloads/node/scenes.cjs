@@ -169,11 +169,6 @@ const scenes = {
     const worker = new Worker(__filename);
     await once(worker, "message");
   },
-  async drained() {
-    const reader = spawn("sh", ["-c", `sleep ${(100 * UNIT) / 1000}; cat >/dev/null`]);
-    await new Promise((resolve) => reader.stdin.write(Buffer.alloc(1 << 20), resolve));
-    reader.stdin.end();
-  },
   async subprocess() {
     await promisify(execFile)("sleep", [String((60 * UNIT) / 1000)]);
   },

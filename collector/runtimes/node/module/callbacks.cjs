@@ -44,11 +44,11 @@ define(By.STREAM, true, {
 define(By.SOCKET_REQUEST, false, {
   TCPCONNECTWRAP: "connect",
   PIPECONNECTWRAP: "connect",
+  WRITEWRAP: "write",
   SHUTDOWNWRAP: "shutdown",
   UDPSENDWRAP: "send",
   QUERYWRAP: "dns",
 });
-define(By.WRITE, false, { WRITEWRAP: "write" });
 define(By.JOB, false, {
   FSREQCALLBACK: "fs",
   FSREQPROMISE: "fs",

@@ -35,7 +35,6 @@ const By = {
   JOB: 6,
   MESSAGE: 7,
   LOOP: 8,
-  WRITE: 9,
 };
 
 const MAX_TEXT = 600;
