@@ -36,7 +36,7 @@ struct recorder {
     struct translator *translator;
     int signals;
     sigset_t old_mask;
-    bool stop_requested, is_full, checked_names;
+    bool stop_requested, checked_names;
 };
 
 static G_GNUC_PRINTF(2, 3) void tell(const struct recorder *recorder, const char *format, ...)
@@ -186,15 +186,28 @@ static bool commit(struct recorder *recorder, uint64_t up_to_ns, GError **error)
     return false;
 }
 
+static bool is_full(struct recorder *recorder)
+{
+    int64_t most = recorder->options->max_bytes;
+    return most && writer_finished_bytes(recorder->writer) > most;
+}
+
+// Returns when the trace ends: at `end`, unless it fills up before the ring is empty.
+static uint64_t collect_rest(struct recorder *recorder, uint64_t end)
+{
+    while (!is_full(recorder))
+        if (collect(recorder, true))
+            return end;
+    host_warn(recorder->host, "recording stopped early, because the trace reached --max-size");
+    end = translator_reached(recorder->translator);
+    translator_stop_at(recorder->translator, end);
+    return end;
+}
+
 static bool is_over(struct recorder *recorder, uint64_t now, uint64_t *reaped_ns)
 {
     const struct recording_options *options = recorder->options;
-    if (options->max_bytes && writer_finished_bytes(recorder->writer) > options->max_bytes) {
-        host_warn(recorder->host, "recording stopped early, because the trace reached --max-size");
-        recorder->is_full = true;
-        return true;
-    }
-    if (recorder->stop_requested ||
+    if (recorder->stop_requested || is_full(recorder) ||
         (options->duration_ns && trace_time(recorder->translator, now) >= options->duration_ns))
         return true;
     if (!options->command)
@@ -243,13 +256,11 @@ static bool run(struct recorder *recorder, GError **error)
     }
     translator_caught_up(recorder->translator, drained, true, true);
     // Hooks come off one at a time, so what they record from here on is not the whole truth.
-    // A full trace has no room for what is still in the ring.
-    uint64_t end = recorder->is_full ? translator_reached(recorder->translator) : monotonic_ns();
+    uint64_t end = monotonic_ns();
     translator_stop_at(recorder->translator, end);
     host_detach(recorder->host);
     probes_detach(recorder->probes);
-    while (!collect(recorder, true))
-        continue;
+    end = collect_rest(recorder, end);
     translator_caught_up(recorder->translator, end, false, true);
     delays_report(recorder->host);
     trace_set(writer_db(recorder->writer), "complete", DB_INT(true));

@@ -9,7 +9,12 @@ Word = str | Path
 TIME_LIMIT_SECONDS = 1200
 
 
-def run(*command: Word, env: Mapping[str, str] | None = None, as_root: bool = False) -> int:
+def run(
+    *command: Word,
+    env: Mapping[str, str] | None = None,
+    as_root: bool = False,
+    seconds: int = TIME_LIMIT_SECONDS,
+) -> int:
     """Streams the command's output and returns its status. `env` adds to the environment."""
     settings = [f"{name}={value}" for name, value in (env or {}).items()]
     launcher = ["env", *settings]
@@ -23,7 +28,7 @@ def run(*command: Word, env: Mapping[str, str] | None = None, as_root: bool = Fa
         if os.geteuid():
             launcher.insert(0, "sudo")
     # `timeout` signals the command's whole process group, on expiry and when it is itself ended.
-    limit = ["timeout", "--verbose", "--kill-after=10", str(TIME_LIMIT_SECONDS)]
+    limit = ["timeout", "--verbose", "--kill-after=10", str(seconds)]
     with subprocess.Popen([*launcher, *limit, *command], stdin=subprocess.DEVNULL) as process:
         try:
             return process.wait()

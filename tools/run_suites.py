@@ -30,6 +30,13 @@ SANITIZER_OPTIONS = "halt_on_error=1:exitcode=99:print_stacktrace=1"
 BPF_REFUSAL = re.compile(r"^MISSING +((kernel|BTF|privileges) .*|BPF .*does not allow BPF.*)", re.M)
 
 
+# An emulated program outruns the wait for its probes, or its load generator times out.
+TOO_SLOW_TO_EMULATE = [
+    *("test_tokio", "rust_s_locks", "test_go.py", "test_node.py", "test_spans", "test_delays"),
+    *("test_nginx", "test_postgres", "test_redis"),
+]
+
+
 class BuildFailed(Exception):
     pass
 
@@ -105,13 +112,22 @@ def run_pytest(
     tally.add_report(report, run(*pytest(folder, report), env=env, as_root=as_root))
 
 
-def run_in_guest(tally: Tally, report: Path, env: dict[str, str], *selection: str) -> None:
+def run_in_guest(
+    tally: Tally, report: Path, env: dict[str, str], selection: str, *options: str, seconds: int
+) -> None:
     if os.uname().machine != "x86_64":
         tally.skipped.append("the guest needs an x86-64 host")
         return
-    guest = ["tests/guest/run", "--timeout", str(TIME_LIMIT_SECONDS - 60), "--results"]
-    status = run(*guest, RESULTS, *pytest("tests/live", report), *selection, env=env)
-    tally.add_report(report, status)
+    guest: list[Word] = [
+        "tests/guest/run",
+        *options,
+        "--timeout",
+        str(seconds),
+        "--results",
+        RESULTS,
+    ]
+    tests = [*pytest("tests/live", report), "-k", selection]
+    tally.add_report(report, run(*guest, *tests, env=env, seconds=seconds + 60))
 
 
 def record_for_browser() -> Path:
@@ -190,32 +206,39 @@ def suite_live_sanitized(tally: Tally, report: Path) -> None:
     if bpf_refusal():
         # Sanitizers under emulation are too slow for the whole suite.
         options = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": SANITIZER_OPTIONS}
-        run_in_guest(tally, report, build | options, "-k", "test_paths")
+        run_in_guest(tally, report, build | options, "test_paths", seconds=TIME_LIMIT_SECONDS)
         return
     with sanitizer_watch(tally) as env:
         run_pytest(tally, "tests/live", report, build | env, as_root=True)
 
 
+def suite_package(tally: Tally, report: Path) -> None:
+    """tests/package: meson install, the release tarball and the .deb"""
+    built(PLAIN)
+    refused = {"WHYWAIT_BPF_REFUSED": "1"} if bpf_refusal() else {}
+    run_pytest(tally, "tests/package", report, refused)
+
+
 def suite_guest(tally: Tally, report: Path) -> None:
-    """tests/live on Debian's 6.1 kernel in QEMU, with the whole-system tests"""
-    # Under emulation a launched program can outrun the wait for its probes, and the other
-    # tests left out take too long to run them all a second time.
-    others = (
-        ""
-        if bpf_refusal()
-        else " and (not test_asyncio or fan_out) and (not test_header or attaching)"
-        " and not test_nginx and not test_postgres and not test_redis"
-        " and (not test_spans or matches_nothing)"
-        " and not test_locks.py and (not test_hangs or killed)"
-    )
-    run_in_guest(
-        tally,
-        report,
-        {"WHYWAIT_BUILD": str(built(PLAIN))},
-        "-k",
-        "not test_tokio and not rust_s_locks and (not test_findings or quota)"
-        f" and not test_go.py and not test_node.py{others}",
-    )
+    """the whole-system tests, on Debian's 6.1 kernel in QEMU"""
+    selection = "whole_system or every_kernel_program"
+    run_in_guest(tally, report, {"WHYWAIT_BUILD": str(built(PLAIN))}, selection, seconds=600)
+
+
+def run_on_kernel(tally: Tally, report: Path, *options: str) -> None:
+    selection = " and ".join(f"not {tests}" for tests in TOO_SLOW_TO_EMULATE)
+    env = {"WHYWAIT_BUILD": str(built(PLAIN))}
+    run_in_guest(tally, report, env, selection, *options, seconds=3 * TIME_LIMIT_SECONDS)
+
+
+def suite_linux_6_1(tally: Tally, report: Path) -> None:
+    """only if named: most of tests/live on Debian's 6.1 kernel in QEMU"""
+    run_on_kernel(tally, report)
+
+
+def suite_linux_6_12(tally: Tally, report: Path) -> None:
+    """only if named: the same on 6.12"""
+    run_on_kernel(tally, report, "--kernel", "6.12")
 
 
 SUITES: dict[str, Callable[[Tally, Path], None]] = {
@@ -230,7 +253,10 @@ SUITES: dict[str, Callable[[Tally, Path], None]] = {
     "browser": suite_browser,
     "live": suite_live,
     "live-sanitized": suite_live_sanitized,
+    "package": suite_package,
     "guest": suite_guest,
+    "linux-6.1": suite_linux_6_1,
+    "linux-6.12": suite_linux_6_12,
 }
 
 
@@ -240,14 +266,18 @@ def chosen_suites() -> list[str]:
         epilog="suites:\n" + "\n".join(f"  {name:16}{s.__doc__}" for name, s in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="all of them by default")
-    names: list[str] = parser.parse_args().suites or list(SUITES)
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help="all but the last two by default"
+    )
+    names: list[str] = parser.parse_args().suites or [
+        name for name in SUITES if "linux" not in name
+    ]
     for name in names:
         if name not in SUITES:
             parser.error(f"there is no suite '{name}'; choose from {', '.join(SUITES)}")
     if "live" in names and compiles(PLAIN) and bpf_refusal():
         print(f"The live tests will run in the guest only. This machine: {bpf_refusal()}")
-        names = [*(name for name in names if name != "live"), "guest"]
+        names = [*(name for name in names if name not in ("live", "guest")), "linux-6.1"]
     return list(dict.fromkeys(names))
 
 

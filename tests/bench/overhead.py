@@ -110,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--hand-offs", type=int, default=200_000)
-    options = parser.parse_args()
+    options, _ = parser.parse_known_args()
     if options.rounds < 1 or options.hand_offs < 2 or options.hand_offs % 2:
         parser.error("--rounds must be positive, and --hand-offs positive and even")
     # Both tracers then run the workload as root, and write to the same private folder.

@@ -33,6 +33,12 @@ def test_a_lock_s_delay_is_spent_while_it_is_held(folder):
     assert undone["gain_ns"] > len(spent) * 3 * MS / 2
 
 
+def test_every_kernel_program_loads(folder):
+    flags = ["-J", "0@func:main", "--span", "main", "--counters", "software"]
+    trace = record(folder / "everything.db", WORKLOADS / "job", "job", 10, flags=flags)
+    assert "timer" in {wait.cause for wait in trace.waits("job")}
+
+
 def test_a_lock_without_a_name_is_chosen_by_its_class(folder):
     trace = delayed(folder / "class.db", "1us@lock:mutex in bystander (tunable.c:1)", "heap_lock")
     assert count_is(len(trace.rows("SELECT * FROM delays")), 15)

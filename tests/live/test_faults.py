@@ -125,7 +125,7 @@ def test_capabilities_are_enough_without_root(folder):
     assert result.returncode == 0, result.stderr
     assert result.stdout.split()[:2] == ["CapEff:", "0" * 16]
     trace = Trace(home / "trace.db")
-    assert "job.c" in trace.waits("napper")[-1].site
+    assert "main" in trace.functions(trace.waits("napper")[-1].stack_id)
     assert trace.file.stat().st_mode & 0o777 == 0o600
 
 
