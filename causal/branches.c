@@ -49,7 +49,7 @@ static void consider_own_wait(struct search *search, const struct message *messa
     const struct step *step = step_of(search->path, wait.actor, wait.end);
     bool on_path = step && (step->state != STATE_WAITING ? step->start <= wait.start
                             : wait.resource              ? step->resource == wait.resource
-                                                         : step->end == wait.end);
+                                            : step->start == wait.start || step->end == wait.end);
     if (on_path || wait.start < search->path->subject.from ||
         (wait.resource && id_map_get(search->index, id_pair(wait.actor, wait.resource))))
         return;
@@ -268,8 +268,8 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
     for (size_t i = 0; i < steps->len; i++) {
         const struct step *step = path_step(branch->chain, i);
         if (!step->via)
-            id_map_put_number(walked_nodes, step->state == STATE_WAITING ? -step->end : step->node,
-                              true);
+            id_map_put_number(walked_nodes,
+                              step->state == STATE_WAITING ? -step->start : step->node, true);
     }
 }
 
@@ -289,13 +289,13 @@ static bool is_mere_exchange(const struct search *search, const struct branch *b
            branch->end - branch->start < (subject->to - subject->from) / 20;
 }
 
-// Waits are known by their ends, since those of one task may share a node.
+// Waits are known by their starts, since those of one task may share a node.
 static bool was_walked(const struct search *search, const struct branch *branch,
                        GHashTable *walked_nodes)
 {
     struct span last;
     if (branch->own_wait.actor)
-        return id_map_get(walked_nodes, -branch->end);
+        return id_map_get(walked_nodes, -branch->own_wait.start);
     return span_before(search->analysis->spans, branch->actor, branch->end, &last) &&
            id_map_get(walked_nodes, node_id(last.serial, STATE_RUNNING));
 }

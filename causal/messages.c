@@ -112,6 +112,14 @@ static bool is_unexplained_io(const struct life *life)
            span->cause == CAUSE_POLL && !life->consumed;
 }
 
+void explain_wait_for_connection(struct life *life, const struct event *send)
+{
+    if (!is_unexplained_io(life))
+        return;
+    life->span.cause = send->cause;
+    life->span.resource = send->resource;
+}
+
 void explain_wait_for_room(struct live *live, struct life *life, const struct event *send)
 {
     if (!is_unexplained_io(life))

@@ -112,8 +112,13 @@ static void emit(struct walk *walk, int64_t start, struct step step)
     GArray *steps = walk->path->steps;
     struct step *next = steps->len ? path_step(walk->path, steps->len - 1) : NULL;
     if (next && next->flags & STEP_OVERDUE && next->actor == step.actor &&
-        step.cause == CAUSE_TIMER)
-        next->stack = step.stack;
+        next->start == step.end && step.cause == CAUSE_TIMER && step.start < step.end &&
+        !(step.flags & STEP_OVERDUE)) {
+        step.end = next->end;
+        step.link = next->link;
+        *next = step;
+        return;
+    }
     if (step.start < step.end)
         g_array_append_val(walk->path->steps, step);
 }
@@ -500,14 +505,11 @@ static void emit_idle_worker(struct walk *walk, const struct span *park)
 {
     struct step step = {
         .actor = walk->at.queued_task, .state = STATE_READY, .cause = walk->at.idle_cause};
-    uint32_t queue = walk->at.via;
     if (step.cause == CAUSE_TIMER) {
         step.state = STATE_WAITING;
         step.flags = STEP_OVERDUE;
-        walk->at.via = queue ? path_via(walk->path, queue)->outer : 0;
     }
     emit(walk, park->start, step);
-    walk->at.via = queue;
 }
 
 static void walk_wait(struct walk *walk, const struct span *span)

@@ -110,7 +110,10 @@ void on_send(struct live *live, const struct event *event)
     struct channel *channel = channel_of(live, event->resource);
     if (channel->may_be_full && !(event->flags & EVENT_CLOSING))
         explain_wait_for_room(live, life, event);
+    if (channel->is_opening)
+        explain_wait_for_connection(life, event);
     channel->may_be_full = false;
+    channel->is_opening = life->is_task && event->flags & EVENT_OPENING;
     bool travels = event->flags & EVENT_POSITIONED && !(event->flags & EVENT_OPENING);
     struct origin origin = origin_here(live, life, 0);
     struct send send = {.origin = event->flags & EVENT_ON_BEHALF ? last_origin(live, event->other)

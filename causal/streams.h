@@ -22,6 +22,7 @@ struct channel {
     struct send *closing; // the last close that reads have gone past
     bool counted_from_empty;
     bool may_be_full; // its last write was cut short, or had no known length
+    bool is_opening;  // it has been connected, and nothing has been written to it
     struct origin last_read;
     int64_t filled;         // when an outsider last wrote to it while it was empty
     struct reading request; // the read that the next reply answers
@@ -43,4 +44,6 @@ struct match match_read(struct channel *channel, const struct event *event);
 // In messages.c.
 // A task's first write after a wait shows that it waited for room, if its last one found none.
 void explain_wait_for_room(struct live *live, struct life *life, const struct event *send);
+// Or for the connection, if it is the first write there.
+void explain_wait_for_connection(struct life *life, const struct event *send);
 void remember_timer(struct live *live, struct life *task, const struct event *event);

@@ -127,6 +127,15 @@ static uint32_t resource_at(struct tasks *tasks, const char *type, uint64_t addr
     return tasks_resource(tasks, key, name);
 }
 
+static uint32_t connection_to(struct tasks *tasks, const char *address)
+{
+    g_autofree char *name = g_strconcat("a connection to ", address, NULL);
+    uint64_t hash = 0;
+    for (const char *letter = address; *letter; letter++)
+        hash = (hash ^ (uint8_t)*letter) * UINT64_C(0x100000001b3);
+    return tasks_resource(tasks, hash | UINT64_C(1) << 63, name);
+}
+
 static void suspend(const struct reading *reading, struct python_task *task)
 {
     static const struct {
@@ -138,7 +147,7 @@ static void suspend(const struct reading *reading, struct python_task *task)
         [FOR_LOCK] = {CAUSE_LOCK, "Lock"},        [FOR_SEMAPHORE] = {CAUSE_LOCK, "Semaphore"},
         [FOR_ITEM] = {CAUSE_CONDITION, "Queue"},  [FOR_ROOM] = {CAUSE_CONDITION, "Queue"},
         [FOR_EVENT] = {CAUSE_CONDITION, "Event"}, [FOR_CONDITION] = {CAUSE_CONDITION, "Condition"},
-        [FOR_DRAINING] = {CAUSE_FUTURE, NULL},
+        [FOR_DRAINING] = {CAUSE_FUTURE, NULL},    [FOR_CONNECTION] = {CAUSE_SOCKET, NULL},
     };
     const struct mark *mark = &reading->mark;
     task->wait = mark->how < WAIT_KIND_COUNT ? mark->how : FOR_FUTURE;
@@ -147,6 +156,8 @@ static void suspend(const struct reading *reading, struct python_task *task)
     const char *type = kinds[task->wait].resource;
     if (type)
         awaited.resource = resource_at(reading->tasks, type, mark->value);
+    if (task->wait == FOR_CONNECTION)
+        awaited.resource = connection_to(reading->tasks, reading->text);
     task_suspend(reading->tasks, reading->at, task->actor, awaited,
                  marks_stack(reading->marks, mark->number));
 }
@@ -163,7 +174,9 @@ static void wake_by_io(const struct reading *reading, struct python_task *task,
         task->wait == FOR_DRAINING ? NULL : marks_read_between(reading->marks, began, at.ts);
     if (!call && task->wait != FOR_CHILD)
         call = marks_write_between(reading->marks, began, at.ts);
-    if (call && call->claimed_until) {
+    if (task->wait == FOR_CONNECTION) {
+        task_wake(tasks, at, task->actor, CONTEXT_DRIVER, awaited, 0);
+    } else if (call && call->claimed_until) {
         at.ts = call->claimed_until - 1;
         task_wake(tasks, at, task->actor, CONTEXT_THREAD, awaited, 0);
     } else if (call) {

@@ -23,7 +23,8 @@ enum wait_kind {
     FOR_TURN,
     FOR_SLEEP,
     FOR_CHILD,
-    FOR_DRAINING, // of a socket or pipe
+    FOR_DRAINING,   // of a socket or pipe
+    FOR_CONNECTION, // text: the address
     FOR_LOCK,
     FOR_SEMAPHORE,
     FOR_ITEM,

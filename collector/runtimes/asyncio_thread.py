@@ -30,7 +30,7 @@ from weakref import ref
 DESCRIPTOR, MAGIC, HEADER_SIZE, CAPACITY = 0x77687900 + 3, 0x746961776879, 72, 16384
 # As in asyncio_marks.h.
 HELLO, TEXT, FRAME, SPAWN, ADOPT, NAME, RUN, SUSPEND, WAKE, END, JOIN, COLLECT, HOLD = range(13)
-FUTURE, YIELD, SLEEP, CHILD, DRAIN, LOCK, SEMAPHORE, GET, PUT, EVENT, CONDITION = range(11)
+FUTURE, YIELD, SLEEP, CHILD, DRAIN, CONNECT, LOCK, SEMAPHORE, GET, PUT, EVENT, CONDITION = range(12)
 BY_THREAD, BY_TIMER, BY_IO, CANCELLED = 0, 1, 2, 4
 MARK_SIZE, TEXT_SIZE = 32, 30
 FULL = CAPACITY - 8 * MARK_SIZE  # a signal handler may add a few before the flush
@@ -56,6 +56,7 @@ WAIT_KINDS = {
     "BaseSubprocessTransport._wait": CHILD,
     "FlowControlMixin._drain_helper": DRAIN,
     "BaseSelectorEventLoop.sock_sendall": DRAIN,
+    "BaseSelectorEventLoop.sock_connect": CONNECT,
     "Lock.acquire": LOCK,
     "Semaphore.acquire": SEMAPHORE,
     "Queue.get": GET,
@@ -223,6 +224,9 @@ class Thread:
             kind = YIELD
         elif kind >= LOCK and frame:
             resource = id(frame.f_locals["self"])
+        elif kind == CONNECT and frame:
+            address = frame.f_locals["address"]
+            self.text(":".join(map(str, address[:2])) if type(address) is tuple else str(address))
         elif type(waiter) is not Future and isinstance(waiter, JOINABLE):
             kind = CHILD
         # The three marks of every hand-off are written without a call of mark().

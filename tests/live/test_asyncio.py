@@ -151,6 +151,14 @@ def test_a_wait_for_room_in_a_socket_leads_to_its_reader(scenes):
     assert waiters([sleep]) == {("upload", "socket")}
 
 
+def test_a_wait_for_a_connection_names_its_address(scenes):
+    wait = next(wait for wait in scenes.waits("upload") if wait.context == "driver")
+    if "uvloop" not in scenes.capture["command"].split():
+        assert wait.cause == "socket"
+        assert wait.resource.startswith("a connection to 127.0.0.1:")
+    assert wait.waker_id in (None, scenes.actor("late-reader").id)
+
+
 def test_an_executor_job_queues_behind_the_one_before(scenes):
     steps = steps_of(scenes, "executor")
     (first,) = sleeps_in(steps, "first_job")
