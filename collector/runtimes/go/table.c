@@ -347,7 +347,7 @@ static void find_library_root(struct go_table *table)
 static struct go_table *read_table(struct module *file)
 {
     struct go_table *table = g_new0(struct go_table, 1);
-    uint64_t module[MODULE_WORDS];
+    uint64_t module[MODULE_WORDS] = {0};
     struct header header;
     go_image_init(&table->image, file);
     if (find_module(&table->image, module, &header)) {
