@@ -3,6 +3,7 @@
 #include "causal/live.h"
 
 enum { LONGEST_CYCLE = 256, MOST_CYCLES = 256, BRIEFEST_CYCLE_NS = 1000000 };
+enum { LONGEST_EXIT_NS = 200000000 };
 
 struct lock_state {
     uint32_t owner; // 0 if it is free or unknown
@@ -134,6 +135,7 @@ void locks_at_sleep(struct live *live, struct life *life, const struct event *ev
         close_attempt(live, life);
     *attempt = (struct attempt){.start = goes_on ? attempt->start : life->span.start,
                                 .reported_ns = event->ts,
+                                .ran_before = life->time_in[STATE_RUNNING],
                                 .resource = event->resource,
                                 .stack = event->stack,
                                 .sleeps = attempt->sleeps + 1,
@@ -185,6 +187,15 @@ static void leave_unended(struct live *live, struct life *life)
     life->attempt.flags = LOCK_WAIT_UNENDED;
 }
 
+// One that went on to compute for longer than it had waited was not killed by the signal.
+static bool only_exited_since(const struct live *live, const struct life *life)
+{
+    const struct attempt *attempt = &life->attempt;
+    int64_t ran = life->time_in[STATE_RUNNING] - attempt->ran_before +
+                  (life->state == STATE_RUNNING ? live->now - life->span.ran : 0);
+    return ran < MAX(attempt->end - attempt->start, LONGEST_EXIT_NS);
+}
+
 void locks_at_end(struct live *live, struct life *life)
 {
     struct attempt *attempt = &life->attempt;
@@ -193,8 +204,7 @@ void locks_at_end(struct live *live, struct life *life)
         look_for_cycle(live, life, CYCLE_INTERRUPTED);
         leave_unended(live, life);
     }
-    // One that outlived the signal by longer than it had waited was not killed by it.
-    bool killed = attempt->interrupted && live->now - attempt->end < attempt->end - attempt->start;
+    bool killed = attempt->interrupted && only_exited_since(live, life);
     if ((still_waiting || killed) && !attempt->is_idle &&
         (!life->is_task || (attempt->cause == CAUSE_LOCK && !life->carrier)))
         db_run(live->db, "INSERT INTO _hangs VALUES (?, ?, ?, ?, ?, ?, ?)", DB_INT(life->actor),

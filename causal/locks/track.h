@@ -20,6 +20,7 @@ struct attempt {
     int64_t start, end;  // `end` is 0 while it sleeps
     int64_t reported_ns; // when its source says that the latest sleep began
     int64_t holder_seen;
+    int64_t ran_before;
     uint32_t resource, stack;
     uint32_t holder, holder_stack; // of a join: whom it is for
     uint32_t sleeps;               // 0 if there is no attempt

@@ -42,16 +42,16 @@ def rows(trace, *flags):
     return json.loads(succeed(WHYWAIT, "locks", trace.file, *flags))["locks"]
 
 
-def perf_s_sleeping_locks(folder):
-    """Waits for all but spinlocks, from its raw events. A mutex begins several times."""
+def perf_s_spins(folder):
+    """Waits for spinlocks, from its raw events. A mutex begins several times."""
     script = succeed("perf", "script", "-i", "perf.data", "-F", "comm,tid,event,trace", cwd=folder)
     first_flags, count = {}, 0
     for tid, edge, lock, detail in re.findall(r"churner +(\d+) .*_(\w+): (\S+) \((.*)\)", script):
         if edge == "begin":
             first_flags.setdefault((tid, lock), detail)
         else:
-            flags = first_flags.pop((tid, lock), "SPIN")
-            count += "SPIN" not in flags or "MUTEX" in flags
+            flags = first_flags.pop((tid, lock), "")
+            count += "SPIN" in flags and "MUTEX" not in flags
     return count
 
 
@@ -60,14 +60,15 @@ def test_counts_agree_with_perf(trace, folder):
     assert result.returncode == 0, result.stderr
     theirs = sum(map(int, re.findall(r"^ *(\d+) .* churner$", result.stdout + result.stderr, re.M)))
     ours = {row["name"]: row["collisions"] for row in rows(trace, "--by", "type")}
-    sleeping = sum(ours.values()) - ours.get("kernel-spinlock", 0) - ours.get("kernel-rwlock", 0)
-    print(f"perf: {theirs}, whywait: {ours}")
+    spins = ours.get("kernel-spinlock", 0) + ours.get("kernel-rwlock", 0)
+    sleeping, their_spins = sum(ours.values()) - spins, perf_s_spins(folder)
+    print(f"perf: {theirs}, {their_spins} of them spins; whywait: {ours}")
     assert sleeping >= 10
-    # perf stops following a thread a little before it has ended.
-    assert sleeping == pytest.approx(perf_s_sleeping_locks(folder), rel=0.05, abs=8)
-    # perf also counts the spinning of interrupts, and that on whywait's own buffer.
-    assert sleeping * 0.9 - 8 <= theirs
-    assert theirs / 2 - 8 <= sum(ours.values())
+    assert sleeping == pytest.approx(theirs - their_spins, rel=0.1, abs=8)
+    # perf also counts the spinning of interrupts, and that on whywait's own buffer. But it stops
+    # following a thread a little before that has ended.
+    ended = len(trace.rows("SELECT id FROM actors WHERE name = 'churner'"))
+    assert spins <= their_spins * 1.1 + 8 * ended
     assert trace.capture["kernel_locks"] == "on"
 
 

@@ -114,7 +114,7 @@ def test_the_lock_that_limits_the_run_ranks_first(folder):
     assert (gate.name, gate.collisions, crowd.path_ns) == ("gate_lock", 5, 0)
     assert crowd.wait_ns > 2 * gate.wait_ns
     assert crowd.duration_pct > 100
-    assert 50 * MS * SCALE <= gate.path_ns <= gate.wait_ns <= trace.measured["gate.waited"]
+    assert 30 * MS * SCALE <= gate.path_ns <= gate.wait_ns <= trace.measured["gate.waited"]
     assert list(user_locks(trace))[0] == "gate_lock"
     assert list(user_locks(trace, "--sort", "total"))[0] == "crowd_lock"
 

@@ -79,7 +79,7 @@ static void *watch(void *then_die)
             sleep_ms(1);
         await_state(stuck[i], 'S');
     }
-    sleep_ms(10);
+    sleep_ms(100);
     if (then_die)
         raise(SIGKILL);
     report("hung", "child", stuck[0]);

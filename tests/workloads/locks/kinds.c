@@ -19,6 +19,19 @@ struct errand {
     void *data;
 };
 
+// Its state says that it sleeps a little before it does. This file does not.
+static void await_sleep(pid_t tid)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%d/syscall", tid);
+    for (char first = 'r'; first == 'r';) {
+        await_state(tid, 'S');
+        int file = open(path, O_RDONLY);
+        first = receive_byte(file);
+        close(file);
+    }
+}
+
 static void *run_errand(void *data)
 {
     struct errand errand = *(struct errand *)data;
@@ -35,7 +48,7 @@ static pthread_t start_blocked(const char *name, void (*run)(void *), void *data
     pthread_t thread = start_thread(run_errand, &(struct errand){name, run, data});
     while (!latest_tid)
         sleep_ms(1);
-    await_state(latest_tid, 'S');
+    await_sleep(latest_tid);
     return thread;
 }
 
@@ -94,7 +107,7 @@ static void *barge(void *unused)
         pthread_mutex_lock(&barged_mutex);
         if (got_through)
             break;
-        await_state(tid, 'S');
+        await_sleep(tid);
     }
     pthread_mutex_unlock(&barged_mutex);
     pthread_join(waiter, NULL);
@@ -173,7 +186,7 @@ static ssize_t write_slowly(void *unused, const char *text, size_t size)
         latest_tid = 0;
         while (!latest_tid)
             sleep_ms(1);
-        await_state(latest_tid, 'S');
+        await_sleep(latest_tid);
     }
     return (ssize_t)size;
 }
@@ -218,7 +231,7 @@ static void on_a_file(void (*lock)(void))
     close(first_free);
     lock();
     pid_t child = start_process("filer", lock);
-    await_state(child, 'S');
+    await_sleep(child);
     if (lock == lock_with_flock)
         flock(first_free, LOCK_UN);
     close(first_free);

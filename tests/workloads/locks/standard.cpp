@@ -15,7 +15,9 @@ static bool is_asleep(pid_t tid)
 {
     std::string line;
     std::getline(std::ifstream("/proc/" + std::to_string(tid) + "/stat"), line);
-    return line.find(") S") != std::string::npos;
+    // Its state says that it sleeps a little before it does.
+    return line.find(") S") != std::string::npos &&
+           std::ifstream("/proc/" + std::to_string(tid) + "/syscall").get() != 'r';
 }
 
 template <class Guard, class Lock> static void collide(Lock &lock)

@@ -12,11 +12,15 @@ fn start_blocked(run: fn()) -> thread::JoinHandle<()> {
     let (sender, receiver) = mpsc::channel();
     let handle = thread::spawn(move || {
         let own = fs::canonicalize("/proc/thread-self").unwrap();
-        sender.send(own.join("stat")).unwrap();
+        sender.send(own).unwrap();
         run();
     });
-    let stat = receiver.recv().unwrap();
-    while !fs::read_to_string(&stat).unwrap().contains(") S") {
+    let folder = receiver.recv().unwrap();
+    let says = |file, text| {
+        let contents = fs::read_to_string(folder.join(file)).unwrap();
+        contents.contains(text)
+    };
+    while !says("stat", ") S") || says("syscall", "running") {
         thread::sleep(Duration::from_millis(1));
     }
     handle
