@@ -57,7 +57,10 @@ static void release(struct simulation *sim, uint32_t index, struct progress *pro
         if (!server)
             continue;
         sim->stations[server].user = 0;
-        schedule(sim, sim->now + operation(sim->plan, index)->uses[use].linger, FREE, server);
+        // Other programs get their share of a CPU for as long as this one competes for it.
+        int64_t linger = operation(sim->plan, index)->uses[use].linger;
+        schedule(sim, sim->now + (use == USE_CPU ? changed(sim->replay, index, linger) : linger),
+                 FREE, server);
     }
 }
 

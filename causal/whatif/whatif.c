@@ -93,6 +93,9 @@ static void add_caveats(cJSON *document, const struct predictor *predictor, cons
                DB_INT(predictor->plan->from), DB_INT(predictor->plan->to))
             ? "Events were lost, and their time is replayed as it was: the gain may be wrong."
             : NULL,
+        trace_int(db, "lost_stacks", 0) && selects[SELECT_FUNCTION]
+            ? "Some stacks were lost, so part of the function's time may have been missed."
+            : NULL,
         selects[SELECT_FUNCTION] && !trace_int(db, "sample_hz", 0)
             ? "The trace has no samples, so only the function's waits were shortened."
             : NULL,

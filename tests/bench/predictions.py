@@ -96,7 +96,7 @@ def build_workloads(folder: Path) -> Path:
     ]
     subprocess.run([str(word) for word in cargo], cwd=ROOT / "tests/bench/tunable", check=True)
     program = folder / "tunable"
-    flags = ["-O2", "-gdwarf-4", "-D_GNU_SOURCE", "-pthread"]
+    flags = ["-O2", "-gdwarf-4", "-gno-variable-location-views", "-D_GNU_SOURCE", "-pthread"]
     subprocess.run(["cc", *flags, "-o", str(program), str(SOURCE), "-ldl"], check=True)
     return program
 
