@@ -45,7 +45,8 @@ char **split_amounts(const char *list)
 {
     g_autofree char *valid = g_utf8_make_valid(list, -1);
     // GLib splits an empty text into nothing, which would pass for an empty list.
-    return g_regex_split_simple(",(?=\\s*[-+0-9.][^,@]*@)", *valid ? valid : " ", 0, 0);
+    return g_regex_split_simple("@[^@]*?\\K,(?=\\s*[-+0-9.][0-9.,]*[^,@<>()]*@)",
+                                *valid ? valid : " ", 0, 0);
 }
 
 // Without its parameters, template arguments and Rust's closure suffixes.

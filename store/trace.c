@@ -9,6 +9,9 @@
 #include "store/schema_files.h"
 #include "store/vocabulary.h"
 
+static const char *const schema[] = {embedded_tables_sql, embedded_views_sql, embedded_locks_sql,
+                                     embedded_experiments_sql};
+
 struct db *trace_create(const char *path, bool crash_safe, GError **error)
 {
     g_autoptr(db_t) trace = db_open(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error);
@@ -21,10 +24,8 @@ struct db *trace_create(const char *path, bool crash_safe, GError **error)
                         "PRAGMA application_id = %d; PRAGMA user_version = %d;",
                         crash_safe ? "DELETE" : "OFF", TRACE_APPLICATION_ID, TRACE_FORMAT);
     db_script(trace, pragmas);
-    db_script(trace, embedded_tables_sql);
-    db_script(trace, embedded_views_sql);
-    db_script(trace, embedded_locks_sql);
-    db_script(trace, embedded_experiments_sql);
+    for (size_t i = 0; i < G_N_ELEMENTS(schema); i++)
+        db_script(trace, schema[i]);
 #define INSERT_CAUSE(name, word, meaning)                                                         \
     if (CAUSE_##name)                                                                             \
         db_run(trace, "INSERT INTO causes VALUES (?, ?, ?)", DB_INT(CAUSE_##name), DB_TEXT(word), \
@@ -77,6 +78,23 @@ bool trace_check_header(const char *path, GError **error)
     return true;
 }
 
+// A stranger's view in place of a table could run for ever in any of our own queries.
+static bool has_every_table(struct db *trace, GError **error)
+{
+    static const char opening[] = "CREATE TABLE ";
+    for (size_t i = 0; i < G_N_ELEMENTS(schema); i++) {
+        for (const char *at = schema[i]; (at = strstr(at, opening));) {
+            at += strlen(opening);
+            g_autofree char *name = g_strndup(at, strcspn(at, " ("));
+            if (!db_int(trace, false,
+                        "SELECT rootpage > 0 FROM sqlite_schema WHERE type = 'table' AND name = ?",
+                        DB_TEXT(name)))
+                return db_check(trace, error) && fail(error, "it has no table %s", name);
+        }
+    }
+    return true;
+}
+
 struct db *trace_open(const char *path, GError **error)
 {
     if (!trace_check_header(path, error))
@@ -85,8 +103,7 @@ struct db *trace_open(const char *path, GError **error)
     if (!trace)
         return NULL;
     sqlite3_db_config(db_handle(trace), SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-    trace_is_finished(trace);
-    if (!db_check(trace, error)) {
+    if (!has_every_table(trace, error)) {
         g_prefix_error(error, "%s is damaged or cut short: ", path);
         return NULL;
     }
