@@ -76,14 +76,14 @@ function hashPassword() {
 
 async function blocker() {
   await null;
-  readSettings(40);
   crunchNumbers(40);
+  readSettings(40);
   hashPassword();
 }
 
 async function hog() {
   await null;
-  readSettings(100);
+  readSettings(150);
 }
 
 async function quick() {
@@ -120,7 +120,7 @@ const scenes = {
     await checkout(overFetch);
   },
   async bareFanOut() {
-    await Promise.all([sleep(5), sleep(60), sleep(10)]);
+    await Promise.all([sleep(5), sleep(10), sleep(60)]);
   },
   async joinedInOrder() {
     const [first, second] = [quick(), slow()];
@@ -128,7 +128,7 @@ const scenes = {
     await first;
   },
   async raced() {
-    await Promise.race([slow(), quick()]);
+    await Promise.race([quick(), slow()]);
   },
   async startedEarly() {
     const timer = sleep(60);

@@ -120,7 +120,7 @@ const loadedAt = now();
 /** The loop's time 0 on our clock, to within a millisecond; 0 until a timer has shown it. */
 let loopEpoch = 0;
 /** @type {{timer: Timer, at: number} | null} */
-let firstTimer = null;
+let newTimer = null;
 
 /** @type {(hook: Function, name: string, resource: Timer) => void} */
 function init(hook, name, resource) {
@@ -140,7 +140,7 @@ function init(hook, name, resource) {
   source.stack = site?.stack ?? 0;
   source.place = site?.own?.name ?? "";
   known.set(resource, source);
-  if (isTimer && !loopEpoch) firstTimer = { timer: resource, at: now() };
+  if (isTimer) newTimer = { timer: resource, at: now() };
 }
 
 /** @type {(source: Source, timer: Timer, at: number) => number} */
@@ -197,9 +197,11 @@ function beforeNested(caller) {
 
 /** At the end of any job or callback. */
 function afterJob() {
-  const started = firstTimer?.timer._idleStart;
-  if (firstTimer && typeof started === "number") loopEpoch = firstTimer.at - started * MS;
-  firstTimer = null;
+  const started = newTimer?.timer._idleStart;
+  // A thread that is preempted before the timer starts makes this too early, but never too late.
+  if (newTimer && typeof started === "number")
+    loopEpoch = Math.max(loopEpoch, newTimer.at - started * MS);
+  newTimer = null;
 }
 
 module.exports = { init, calling, before, beforeNested, afterJob };
