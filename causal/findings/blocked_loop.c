@@ -20,7 +20,9 @@ static int64_t own_time(const struct path *path, const struct hold *hold)
             (step->state == STATE_READY && step->cause != CAUSE_QUEUE))
             ns -= step_ns(step);
     }
-    return ns;
+    // A short poll that was preempted blocked nobody.
+    int64_t whole = hold->to - hold->from;
+    return ns > whole / 2 || ns > MAX(NOISE_NS, whole / 8) ? ns : 0;
 }
 
 // Where tasks are preempted none can block the others. There are just too few threads for them.

@@ -15,15 +15,18 @@ static bool is_pool(const struct batch *batch)
 }
 
 // More workers are of no use against a CPU, or a server that they already queue for.
-static int64_t unexplained_waiting(const struct inquiry *inquiry, int64_t from, int64_t to)
+static bool is_mostly_waiting(const struct inquiry *inquiry, int64_t from, int64_t to)
 {
-    int64_t ns = 0;
+    int64_t waiting = 0, rest = 0;
     for (size_t i = 0; i < inquiry->path->steps->len; i++) {
         const struct step *step = path_step(inquiry->path, i);
+        int64_t ns = MAX(0, MIN(step->end, to) - MAX(step->start, from));
         if (step->state == STATE_WAITING && !inquiry->explained[i])
-            ns += MAX(0, MIN(step->end, to) - MAX(step->start, from));
+            waiting += ns;
+        else if (step->cause != CAUSE_CPU)
+            rest += ns;
     }
-    return ns;
+    return waiting > MAX(rest, (to - from) / 5);
 }
 
 void find_pool_workers(struct inquiry *inquiry)
@@ -32,12 +35,11 @@ void find_pool_workers(struct inquiry *inquiry)
         const struct batch *batch = &g_array_index(inquiry->batches, struct batch, i);
         int64_t steady = batch->tail_start - batch->steady_start;
         if (!is_pool(batch) || !is_notable(inquiry, steady) ||
-            unexplained_waiting(inquiry, batch->steady_start, batch->tail_start) < steady / 2)
+            !is_mostly_waiting(inquiry, batch->steady_start, batch->tail_start))
             continue;
         GString *text = g_string_new(NULL);
         append_batch(text, inquiry->names, batch);
-        g_string_append_printf(text,
-                               " went %.0f at a time for %s, mostly waiting: ", batch->concurrency,
+        g_string_append_printf(text, " went %.0f at a time for %s: ", batch->concurrency,
                                DURATION(steady));
         append_limit(text, inquiry->names, batch);
         g_string_append(

@@ -12,6 +12,7 @@ struct call {
 struct series {
     struct call first, last, longest;
     int64_t count, ns;
+    int64_t ready;
     int64_t waiting;      // with nobody computing, and no other finding to explain it
     GHashTable *channels; // set
 };
@@ -107,6 +108,7 @@ static void extend(struct series *series, const struct inquiry *inquiry, const s
         series->longest = *call;
     series->ns += ns;
     series->waiting += path_time(inquiry, call->asked, call->answered, STATE_WAITING);
+    series->ready += path_time(inquiry, call->asked, call->answered, STATE_READY);
     id_map_put_number(series->channels, call->channel, true);
 }
 
@@ -114,7 +116,7 @@ static int64_t saving_of(const struct series *series)
 {
     bool is_long = g_hash_table_size(series->channels) >= LEAST_PEERS ||
                    series->count >= LEAST_ON_ONE_CONNECTION;
-    return is_long && series->waiting > series->ns / 2
+    return is_long && series->waiting > MAX((series->ns - series->ready) / 2, series->ns / 5)
                ? series->ns - (series->longest.answered - series->longest.asked)
                : 0;
 }

@@ -18,6 +18,7 @@ import pytest
 from harness import IN_GUEST, MS, SOURCES, WHYWAIT, WORKLOADS, length, record, succeed
 
 STALL = WORKLOADS / "stall"
+COMPUTING = {"cpu_starved", "hot_mutex", "one_arena", "thundering_herd"}
 tokio_program = runpy.run_path(SOURCES / "tokio/build.py")["program"]
 
 
@@ -43,7 +44,12 @@ def with_report(trace):
 def play(folder):
     @functools.cache
     def once(scene, mode="broken"):
-        return with_report(record(folder / f"{scene} {mode}.db", *command_for(scene, mode)))
+        # A run that other programs kept from its CPU for much of the time did not play its scene.
+        for _ in range(1 if scene in COMPUTING or scene.startswith("python:") else 4):
+            trace = with_report(record(folder / f"{scene} {mode}.db", *command_for(scene, mode)))
+            if trace.report.ready_ns < max(0.4 * trace.report.duration_ns, 60 * MS):
+                break
+        return trace
 
     return once
 

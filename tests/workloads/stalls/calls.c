@@ -101,7 +101,7 @@ void worker_pool(bool broken)
 
 void straggler(bool broken)
 {
-    job_count = 29;
+    job_count = 13;
     long_job = broken ? job_count - 1 : 0;
     start_backend(4, answer);
     run_threads(work, 4);

@@ -38,12 +38,12 @@ void cpu_bursts(bool broken)
     }
 }
 
-enum { BLOCK = 16384, BLOCKS = 24 };
+enum { BLOCK = 16384, BLOCKS = 14 };
 static int log_pipe[2];
 
 static NOINLINE void ship_logs(void)
 {
-    sleep_ms(8);
+    sleep_ms(25);
 }
 
 static void be_reader(void)
