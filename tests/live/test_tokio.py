@@ -57,6 +57,15 @@ ONE_BUILD = [
 ]
 
 
+def record_in_time(file, *command, **options):
+    """On a very busy machine a program can outrun its probes, and the trace then says so."""
+    for _ in range(5):
+        trace = record(file, *command, **options)
+        if not trace.rows("SELECT * FROM gaps"):
+            break
+    return trace
+
+
 @pytest.fixture(scope="module")
 def capture(folder):
     """One capture for each build, since a capture is slow to start. Gives one process of it."""
@@ -79,6 +88,12 @@ def capture(folder):
         trace = copy.copy(record_build(build))
         query = "SELECT * FROM actors WHERE pid = tid AND name = 'workloads' AND command LIKE ?"
         (trace.main,) = trace.rows(query, f"% {scenario} {scheduler} %")
+        late = "SELECT * FROM gaps WHERE start_ns < ? AND end_ns > ?"
+        if trace.rows(late, trace.main.end_ns, trace.main.start_ns):
+            trace = record_in_time(folder / "again.db", program(build), scenario, scheduler, "500")
+            (trace.main,) = trace.rows(
+                "SELECT * FROM actors WHERE pid = tid AND name = 'workloads'"
+            )
         return trace
 
     return process
@@ -324,7 +339,7 @@ def test_debug_information_gives_the_async_stack(capture):
 
 def test_labels_of_stripped_tasks_are_stable_behind_a_wrapper(folder):
     command = [program("stripped"), "channel", "multi"]
-    trace = record(folder / "wrapped.db", *in_sequence(command, command))
+    trace = record_in_time(folder / "wrapped.db", *in_sequence(command, command))
     first, second, third, fourth = (t for t in all_tasks(trace) if "block_on" not in t.name)
     assert first.pid != third.pid
     assert (first.name, second.name) == (third.name, fourth.name)
@@ -336,13 +351,13 @@ def test_cargo_run_is_followed(folder):
     cargo_run = ["cargo", "run", "--release", "--locked", "--quiet", manifest, "channel", "multi"]
     program("release")
     succeed(*cargo_run, env=BUILDER["ENVIRONMENT"])
-    trace = record(folder / "cargo.db", *cargo_run, env=BUILDER["ENVIRONMENT"])
+    trace = record_in_time(folder / "cargo.db", *cargo_run, env=BUILDER["ENVIRONMENT"])
     assert "workloads::produce" in names(sleeps(trace.path("--actor", "workloads::consume").steps))
 
 
 def test_one_path_runs_from_an_aiohttp_client_into_an_axum_server(folder):
     client = [sys.executable, "-B", SOURCES / "asyncio/http_client.py"]
-    trace = record(folder / "axum.db", *client, program("server"))
+    trace = record_in_time(folder / "axum.db", *client, program("server"))
     assert trace.output == "priced\n"
     fetch = trace.actor("fetch")
     steps = trace.path("--actor", str(fetch.id)).steps
