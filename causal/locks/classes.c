@@ -16,7 +16,7 @@ static bool is_kernel_locking(const char *function)
 {
     static GRegex *compiled;
     return matches(&compiled,
-                   "^_*(schedule|raw_|(native_|pv_|resilient_)?queued_|rwsem_|down(_|$)|osq_|"
+                   "^_*(raw_|(native_|pv_|resilient_)?queued_|rwsem_|down(_|$)|osq_|"
                    "percpu_(down|rwsem)|rwbase_|(rt_|ww_)?mutex_|rt_(spin|read|write)_|pfx_)",
                    function);
 }
@@ -46,7 +46,12 @@ static bool is_in_kernel(const struct named_frame *frame)
 static const struct named_frame *taker_of(const struct lock_census *census, uint32_t stack)
 {
     g_autoptr(GPtrArray) frames = catalog_frames(census->analysis->names, stack);
-    for (size_t i = 0; i < frames->len; i++) {
+    size_t first = 0;
+    // On top, these are a sleep for the lock. Further down, the scheduler itself is the caller.
+    while (first < frames->len && is_in_kernel(frames->pdata[first]) &&
+           g_str_has_prefix(((struct named_frame *)frames->pdata[first])->function, "schedule"))
+        first++;
+    for (size_t i = first; i < frames->len; i++) {
         const struct named_frame *frame = frames->pdata[i];
         if (is_in_kernel(frame) ? frame->named && !is_kernel_locking(frame->function)
                                 : !frame->library && !is_wrapper(census, frame->function) &&

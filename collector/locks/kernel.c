@@ -8,8 +8,8 @@
 // A lock this near to the kernel's code may be one of its global variables.
 enum { KERNEL_IMAGE_BYTES = 1 << 30 };
 
-// Only the first spinlocks are looked at for run queues, since every program meets those early.
-enum { MOST_SPINLOCKS_EXAMINED = 4096 };
+// Only the first spins are looked at for run queues, since every program meets those early.
+enum { MOST_SPINS_EXAMINED = 4096 };
 
 // A stack whose frames may name the lock, once they have names themselves.
 struct clue {
@@ -22,7 +22,7 @@ struct kernel_locks {
     const struct contention *sleepers;
     GHashTable *resources; // address and type -> resource
     GArray *globals;       // struct clue: one frame, at the lock's own address
-    GArray *spinlocks;     // struct clue: where it was first awaited
+    GHashTable *spins;     // set of (resource, stack)
 };
 
 struct kernel_locks *kernel_locks_new(struct probes *probes)
@@ -34,7 +34,7 @@ struct kernel_locks *kernel_locks_new(struct probes *probes)
         return NULL;
     kernel.resources = id_map_new(NULL);
     kernel.globals = g_array_new(false, false, sizeof(struct clue));
-    kernel.spinlocks = g_array_new(false, false, sizeof(struct clue));
+    kernel.spins = id_map_new(NULL);
     return g_memdup2(&kernel, sizeof(kernel));
 }
 
@@ -44,7 +44,7 @@ void kernel_locks_free(struct kernel_locks *kernel)
         return;
     g_hash_table_unref(kernel->resources);
     g_array_unref(kernel->globals);
-    g_array_unref(kernel->spinlocks);
+    g_hash_table_unref(kernel->spins);
     g_free(kernel);
 }
 
@@ -77,10 +77,6 @@ static uint32_t resource_of(struct translator *translator, const struct contenti
     resource = writer_resource(translator->writer, known ?: numbered);
     id_map_put_number(kernel->resources, key, resource);
     describe_lock(translator, resource, type, known);
-    if (contention->flags == CONTENTION_SPIN && kernel->spinlocks->len < MOST_SPINLOCKS_EXAMINED) {
-        struct clue clue = {resource, stacks_add_kernel(translator->stacks, 0, contention->stack)};
-        g_array_append_val(kernel->spinlocks, clue);
-    }
     if (contention->lock - contention->stack[1] + KERNEL_IMAGE_BYTES <
         UINT64_C(2) * KERNEL_IMAGE_BYTES) {
         // As a return address, which is taken to be one past its place.
@@ -98,18 +94,22 @@ static void report(struct translator *translator, const struct contention *conte
     const struct thread *owner = thread_of(translator, contention->owner);
     if (!thread || contention->end_ns > translator->end_ns)
         return;
+    uint32_t resource = resource_of(translator, contention);
+    uint32_t stack = stacks_add_kernel(translator->stacks, 0, contention->stack);
+    GHashTable *spins = translator->locks->kernel->spins;
+    if (contention->flags == CONTENTION_SPIN && g_hash_table_size(spins) < MOST_SPINS_EXAMINED)
+        id_map_put_number(spins, id_pair(resource, stack), true);
     bool may_sleep = !(contention->flags & CONTENTION_SPIN) || contention->flags & CONTENTION_MUTEX;
-    writer_event(
-        translator->writer,
-        &(struct event){.kind = EVENT_CONTENDED,
-                        .ts = trace_time(translator, contention->end_ns),
-                        .value = trace_time(translator, contention->start_ns),
-                        .actor = thread->actor,
-                        .other = owner ? owner->actor : 0,
-                        .resource = resource_of(translator, contention),
-                        .stack = stacks_add_kernel(translator->stacks, 0, contention->stack),
-                        .cause = may_sleep ? CAUSE_LOCK : CAUSE_NONE,
-                        .flags = flags | (contention->result ? EVENT_INTERRUPTED : 0)});
+    writer_event(translator->writer,
+                 &(struct event){.kind = EVENT_CONTENDED,
+                                 .ts = trace_time(translator, contention->end_ns),
+                                 .value = trace_time(translator, contention->start_ns),
+                                 .actor = thread->actor,
+                                 .other = owner ? owner->actor : 0,
+                                 .resource = resource,
+                                 .stack = stack,
+                                 .cause = may_sleep ? CAUSE_LOCK : CAUSE_NONE,
+                                 .flags = flags | (contention->result ? EVENT_INTERRUPTED : 0)});
 }
 
 void kernel_locks_drain(struct translator *translator, uint64_t up_to_ns)
@@ -138,15 +138,19 @@ void kernel_locks_stop(struct translator *translator, uint64_t end_ns)
     }
 }
 
-static void name_if_run_queue(struct db *db, struct clue clue)
+// A run queue's lock is known by the function that takes it.
+static void name_if_run_queue(void *spin, void *unused, void *db)
 {
+    (void)unused;
     db_run(db,
-           "WITH RECURSIVE callers(id) AS (SELECT ?1 UNION"
-           " SELECT caller_id FROM _stacks JOIN callers USING (id))"
-           " UPDATE _lock_facts SET class = 'rq_lock' WHERE resource_id = ?2 AND EXISTS (SELECT 1"
+           "WITH RECURSIVE callers(id, level) AS (SELECT ?1, 0 UNION ALL"
+           " SELECT caller_id, level + 1 FROM _stacks JOIN callers USING (id) WHERE caller_id)"
+           " UPDATE _lock_facts SET class = 'rq_lock' WHERE resource_id = ?2 AND class IS NULL AND"
+           " (SELECT function = 'schedule' OR function GLOB 'raw_spin_rq_lock*'"
+           " OR function GLOB '*__task_rq_lock'"
            " FROM callers CROSS JOIN _stacks USING (id) CROSS JOIN _frames USING (address_id)"
-           " WHERE function GLOB 'raw_spin_rq_lock*' OR function GLOB '*__task_rq_lock')",
-           DB_INT(clue.stack), DB_INT(clue.resource));
+           " WHERE function NOT GLOB '*spin_lock*' ORDER BY level LIMIT 1)",
+           DB_INT((uint32_t)GPOINTER_TO_SIZE(spin)), DB_INT(GPOINTER_TO_SIZE(spin) >> 32));
 }
 
 void kernel_locks_finish(struct translator *translator)
@@ -159,8 +163,8 @@ void kernel_locks_finish(struct translator *translator)
                                                 (uint64_t)kernel->queue->lost)
                               : g_strdup("on");
     trace_set(db, "kernel_locks", DB_TEXT(state));
-    for (size_t i = 0; kernel && i < kernel->spinlocks->len; i++)
-        name_if_run_queue(db, g_array_index(kernel->spinlocks, struct clue, i));
+    if (kernel)
+        g_hash_table_foreach(kernel->spins, name_if_run_queue, db);
     for (size_t i = 0; kernel && i < kernel->globals->len; i++) {
         struct clue global = g_array_index(kernel->globals, struct clue, i);
         db_run(db,

@@ -39,13 +39,15 @@ def test_each_kind_of_lock_is_named_and_counted(kinds, folder):
     expected = {
         "plain_mutex": ("mutex", 1, 1),
         "relay_mutex": ("mutex", 1, 2),
-        "shelf_lock": ("rwlock", 1, 2),
         "cpp_mutex": ("mutex", 1, 1),
         "cpp_shared": ("rwlock", 1, 1),
         str(folder / "whole.lock"): ("file", 1, 1),
         str(folder / "range.lock"): ("file", 1, 1),
     }
     assert {name: rows.get(name) for name in expected} == expected
+    # The writer may sleep a second time, behind the reader.
+    assert rows["shelf_lock"][:2] == ("rwlock", 1)
+    assert rows["shelf_lock"][2] >= 2
     assert rows["malloc arena"][:2] == ("malloc", 1)
     assert kinds.column("SELECT DISTINCT tries FROM locks") == [None]
 
