@@ -60,7 +60,7 @@ ONE_BUILD = [
 def record_in_time(file, *command, **options):
     """On a very busy machine a program can outrun its probes, and the trace then says so."""
     for _ in range(5):
-        trace = record(file, *command, **options)
+        trace = record(file, *command, prefix=["nice", "-n", "-15"], **options)
         if not trace.rows("SELECT * FROM gaps"):
             break
     return trace
