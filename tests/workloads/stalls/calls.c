@@ -101,7 +101,7 @@ void worker_pool(bool broken)
 
 void straggler(bool broken)
 {
-    job_count = 13;
+    job_count = broken ? 13 : 37;
     long_job = broken ? job_count - 1 : 0;
     start_backend(4, answer);
     run_threads(work, 4);
@@ -173,7 +173,7 @@ static void *fetch(void *number)
     long branch = (long)number;
     name_thread(names[branch]);
     bool is_slow = branch == (round_number % 3 ? 1 : 2);
-    call(branch, is_slow ? 50 : 2);
+    call(branch, is_slow ? 80 : 2);
     return NULL;
 }
 
@@ -187,7 +187,7 @@ void repeated_join(bool with_threads)
             continue;
         }
         for (long i = 0; i < 3; i++)
-            send_byte(connections[i], i == (round_number % 3 ? 1 : 2) ? 50 : 2);
+            send_byte(connections[i], i == (round_number % 3 ? 1 : 2) ? 80 : 2);
         for (long i = 0; i < 3; i++)
             receive_byte(connections[i]);
     }
@@ -195,8 +195,9 @@ void repeated_join(bool with_threads)
 
 static void *answer_pairs(void *unused)
 {
-    while (receive_byte(accepted[0]) && receive_byte(accepted[0]))
-        send_byte(accepted[0], 1);
+    for (char part; (part = receive_byte(accepted[0]));)
+        if (part == 'b')
+            send_byte(accepted[0], 1);
     return unused;
 }
 
