@@ -89,7 +89,7 @@ def test_a_fan_out_over_sockets_is_explained_by_task(scenes, scene):
     assert {step.evidence for step in sleeps} == {"observed"}
     assert {step.actor.pid for step in sleeps} != {scenes.actor(scene).pid}
     assert "pricing" in names(path.steps)
-    # On a busy machine, the last request to arrive may be any one's, which is then on the path.
+    # On a very busy machine, one of them has been seen to go without a branch.
     assert len({"profile", "cart", "stock", "promos"} & beside(path)) >= 3
 
 
