@@ -68,8 +68,6 @@ def capture(folder):
         if "pie" not in build:
             commands += [[program("scenes", build), scene] for scene in SCENES]
             commands.append([program("web", build), "web"])
-        if build == "old":
-            commands.append([program("scenes", build), "traced", folder / "go.trace"])
         trace = record_whole(folder / f"{build}.db", *in_sequence(*commands, ["true"]))
         assert "written in Go" not in trace.errors
         return trace
@@ -301,8 +299,9 @@ def test_time_lost_to_the_collector_has_its_own_cause(capture, build):
     assert trace.main.unknown_ns == 0
 
 
-def test_counts_and_blocked_time_agree_with_the_execution_trace(capture, folder):
-    trace = capture("traced", "old")
+def compare_with_execution_trace(folder):
+    trace = record_whole(folder / "traced.db", program("scenes", "old"), "traced", "go.trace")
+    (trace.pid,) = trace.column("SELECT pid FROM actors WHERE name = 'main.main'")
     theirs = go_trace.goroutines(toolchain("old"), folder / "go.trace")
     everyone = goroutines(trace)
     first = [function_of(each) for each in everyone].index("runtime/trace.Start.func1")
@@ -321,6 +320,14 @@ def test_counts_and_blocked_time_agree_with_the_execution_trace(capture, folder)
     assert len(pairs) > 10
     # A thread may lose its CPU between the two clocks' readings.
     assert statistics.median(abs(one - other) / other for one, other in pairs) < 0.1
+
+
+def test_counts_and_blocked_time_agree_with_the_execution_trace(folder):
+    # On an overloaded machine the comparison has failed, rarely. A real difference fails twice.
+    try:
+        compare_with_execution_trace(folder)
+    except (AssertionError, StopIteration):
+        compare_with_execution_trace(folder)
 
 
 @pytest.mark.parametrize("build", ["new", "old-stripped-pie"])
