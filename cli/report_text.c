@@ -6,6 +6,7 @@
 #include "causal/sentences.h"
 #include "causal/units.h"
 #include "cli/cli.h"
+#include "cli/fields.h"
 
 // Every time in the chain is printed in one unit, so that the column can be added up.
 struct scale {
@@ -23,15 +24,10 @@ static struct scale scale_for(int64_t total)
     return (struct scale){MICROSECOND, 3, "ms"};
 }
 
-static int64_t number_of(const cJSON *object, const char *key)
+// A figure that is absent takes no time.
+static int64_t time_of(const cJSON *object, const char *key)
 {
-    double number = cJSON_GetNumberValue(cJSON_GetObjectItem(object, key));
-    return number >= 0 && number < 1e17 ? (int64_t)number : 0;
-}
-
-static const char *text_of(const cJSON *object, const char *key)
-{
-    return cJSON_GetStringValue(cJSON_GetObjectItem(object, key)) ?: "";
+    return CLAMP(number_of(object, key), 0, INT64_C(1) << 56);
 }
 
 static int64_t in_ticks(int64_t ns, struct scale scale)
@@ -53,7 +49,7 @@ static void print_chain(FILE *out, const cJSON *report, int64_t total, struct sc
     cJSON_ArrayForEach(line, cJSON_GetObjectItem(report, "chain"))
     {
         // Rounding the running total, not each part, makes the parts sum to the whole.
-        int64_t ns = number_of(line, "dur_ns");
+        int64_t ns = time_of(line, "dur_ns");
         print_ticks(out, WIDTH, in_ticks(so_far + ns, scale) - in_ticks(so_far, scale), scale);
         so_far += ns;
         fprintf(out, " %3.0f%%  ", 100.0 * (double)ns / (double)total);
@@ -64,9 +60,9 @@ static void print_chain(FILE *out, const cJSON *report, int64_t total, struct sc
     const char *separator = " ";
     for (int state = 0; state < STATE_COUNT; state++) {
         g_autofree char *key = g_strconcat(state_word(state), "_ns", NULL);
-        if (!number_of(report, key))
+        if (!time_of(report, key))
             continue;
-        fprintf(out, "%s%s %s", separator, DURATION(number_of(report, key)), state_word(state));
+        fprintf(out, "%s%s %s", separator, DURATION(time_of(report, key)), state_word(state));
         separator = ", ";
     }
     fputs(".\n", out);
@@ -108,7 +104,7 @@ static void print_fan_outs(FILE *out, const cJSON *report)
     // The branches of a single join are among those off the path.
     cJSON_ArrayForEach(item, cJSON_GetObjectItem(report, "joins"))
     {
-        if (number_of(item, "rounds") > 1)
+        if (time_of(item, "rounds") > 1)
             print_with_parts(out, "Join", item, "branches");
     }
 }
@@ -149,8 +145,8 @@ static void print_callers(FILE *out, const cJSON *stack)
         g_string_append(text, count > 1 ? " < " : "");
         append_shortened(text, text_of(frame, "function"), LONGEST_FUNCTION);
         g_autofree char *file = g_path_get_basename(text_of(frame, "file"));
-        if (number_of(frame, "line"))
-            g_string_append_printf(text, " (%s:%" PRId64 ")", file, number_of(frame, "line"));
+        if (time_of(frame, "line"))
+            g_string_append_printf(text, " (%s:%" PRId64 ")", file, time_of(frame, "line"));
     }
     if (count > 1) {
         fputs("\n     Stack: ", out);
@@ -161,7 +157,7 @@ static void print_callers(FILE *out, const cJSON *stack)
 static void print_finding(FILE *out, int number, const cJSON *finding, int64_t total,
                           const char *file)
 {
-    int64_t cost = number_of(finding, "cost_ns");
+    int64_t cost = time_of(finding, "cost_ns");
     fprintf(out, "  %d. ", number);
     print_text(out, text_of(finding, "kind"));
     fprintf(out, ", %s", DURATION(cost));
@@ -196,7 +192,7 @@ void print_report(FILE *out, const char *report_document, const char *file)
 {
     enum { MOST_ITEMS = 8 };
     g_autoptr(cJSON) report = cJSON_Parse(report_document);
-    int64_t total = number_of(report, "duration_ns");
+    int64_t total = time_of(report, "duration_ns");
     struct scale scale = scale_for(total);
     if (total) {
         print_text(out, text_of(cJSON_GetObjectItem(report, "subject"), "label"));

@@ -24,7 +24,7 @@ CREATE TABLE gaps (
 CREATE TABLE request_groups (
     id INTEGER PRIMARY KEY,               -- Unique in this trace
     name TEXT,                            -- The server and its address, the function, or the program's own name for them
-    source TEXT,                          -- `socket`, `span` or `header`
+    source TEXT,                          -- `socket`, `span` or `whywait.h`
     count INTEGER NOT NULL DEFAULT 0,     -- How many have an end
     unanswered INTEGER NOT NULL DEFAULT 0, -- How many have none
     overlapped INTEGER,                   -- How many overlapped another on their connection
