@@ -193,7 +193,7 @@ static int run(const struct command *command, char **arguments)
                    "experiment needs --inject-delay with more than 0, and a command after --");
     if (!error && (runs < 2 || runs > MOST_RUNS || levels < 2 || levels > MOST_LEVELS))
         fail_usage(&error, "--runs takes 2 to %d, and --levels 2 to %d", MOST_RUNS, MOST_LEVELS);
-    if (error)
+    if (error || !delays)
         return complain(command, error);
     g_autoptr(GArray) trials = shuffled_trials(runs, levels);
     if (!conduct(&(struct experiment){words + 1, delays, .trials = trials}, &error))

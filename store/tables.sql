@@ -13,11 +13,11 @@ CREATE TABLE causes (
     meaning TEXT            -- What the actor waited for
 );
 
--- Stretches in which events were lost. Every actor's state there is unknown.
+-- Stretches in which events were lost, so that every state is unknown; or in which probes were late.
 CREATE TABLE gaps (
     start_ns INTEGER,   -- The first loss
     end_ns INTEGER,     -- The last loss
-    lost_events INTEGER -- How many were lost
+    lost_events INTEGER -- How many were lost; NULL for late probes, which miss only tasks
 );
 
 -- Requests that are alike. The times are of those that have an end.

@@ -249,9 +249,9 @@ struct replay *replay_run(const struct plan *plan, const float *saved)
         replay->done[i] = -1;
     g_autoptr(GArray) agenda = heap_new();
     g_autoptr(GHashTable) active = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autofree struct station *stations = g_new0(struct station, plan->servers->len);
+    g_autofree struct station *stations = g_new(struct station, plan->servers->len);
     for (size_t i = 0; i < plan->servers->len; i++)
-        stations[i].queue = heap_new();
+        stations[i] = (struct station){.queue = heap_new()};
     struct simulation sim = {replay, plan, plan->from, agenda, active, stations};
     schedule(&sim, sim.now, FINISH, 0);
     while (agenda->len) {

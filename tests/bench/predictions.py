@@ -114,7 +114,7 @@ def measure(case: Case, rounds: int, for_coz: Path) -> float:
     ]
     before, real, predicted = (median(column) for column in zip(*runs, strict=True))
     by_coz = [found for _ in range(rounds) if (found := coz_seconds(case, for_coz))]
-    error = 100 * (predicted - real) / real
+    error: float = 100 * (predicted - real) / real
     coz = f"{100 * (median(by_coz) - real) / real:+.1f}%" if by_coz else "-"
     times = "".join(f"{value * 1000:10.0f}" for value in (before, real, predicted))
     print(f"{case.label:26}{case.percent}%@{case.selector:16}{times}{error:+8.1f}%{coz:>9}")

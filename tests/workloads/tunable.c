@@ -126,7 +126,7 @@ static void locks(void)
 
 static void heap_lock(void)
 {
-    pthread_mutex_t *lock = calloc(1, sizeof(*lock));
+    pthread_mutex_t *lock = calloc(1, sizeof(hot_lock));
     bystander(lock);
     free(lock);
 }
