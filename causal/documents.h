@@ -6,7 +6,7 @@
 #include "causal/json.h"
 
 // Raise this when a change alters what these documents say, so that stored ones are not used.
-enum { ANALYSIS_VERSION = 1 };
+enum { ANALYSIS_VERSION = 2 };
 
 // What was stored under that name, if it is about this subject and still current; or NULL.
 char *stored_document(struct analysis *analysis, const char *name, struct subject subject);

@@ -53,6 +53,7 @@ causal = declare_dependency(
       'walk_waits.c',
       'wall_clock.c',
       'waypoints.c',
+      'work.c',
     ],
     fanout_sources,
     findings_sources,

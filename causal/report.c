@@ -7,6 +7,7 @@
 #include "causal/requests_json.h"
 #include "causal/sentences.h"
 #include "causal/units.h"
+#include "causal/work.h"
 #include "store/trace.h"
 
 enum { SHORT_PERCENT = 1, NAMES_IN_A_LINE = 4, MAX_EXITS_NOTED = 3 };
@@ -191,6 +192,9 @@ cJSON *report_json(struct analysis *analysis, const struct fold *fold)
         json_int(report, key, whole.time_in[state]);
     }
     json_take_text(report, "recorded", circumstances_of(analysis->db));
+    cJSON_AddItemToObject(report, "work",
+                          subject_is_default(analysis, path->subject) ? work_json(analysis, path)
+                                                                      : cJSON_CreateNull());
     json_int(report, "lost_events", trace_int(analysis->db, "lost_events", 0));
     cJSON_AddItemToObject(report, "chain", chain_json(analysis->names, fold, duration));
     cJSON_AddItemToObject(report, "branches", branches_json(analysis, fold));

@@ -76,9 +76,6 @@ static void print_changes(GString *text, const cJSON *document)
 
 static void print_counts(GString *text, const cJSON *document)
 {
-    static const char *const labels[COUNT_KINDS] = {
-        "CPU time (µs)", "instructions", "cycles", "cache misses",
-        "page faults",   "hand-offs",    "polls",  "round trips on the path"};
     printf("\n%15s %15s %9s\n", "before", "after", "change");
     for (int kind = 0; kind < COUNT_KINDS; kind++) {
         const cJSON *count =
@@ -88,7 +85,8 @@ static void print_counts(GString *text, const cJSON *document)
         if (isnan(before) || isnan(after))
             continue;
         g_string_printf(text, before ? "%+.1f%%" : "-", 100 * (after - before) / fmax(before, 1));
-        printf("%15.0f %15.0f %9s  %s\n", before, after, text->str, labels[kind]);
+        printf("%15.0f %15.0f %9s  %s%s\n", before, after, text->str, count_nouns[kind],
+               kind == COUNT_CPU_NS ? " (µs)" : "");
     }
     g_string_printf(text, "Instructions, cycles and cache misses are absent: %s.",
                     text_of(document, "counters_absent_because"));

@@ -208,9 +208,11 @@ void print_report(FILE *out, const char *report_document, const char *file)
     print_fan_outs(out, report);
     print_section(out, "Off the path", cJSON_GetObjectItem(report, "branches"), MOST_ITEMS);
     print_section(out, "Notes", cJSON_GetObjectItem(report, "notes"), MOST_ITEMS);
-    if (*text_of(report, "recorded")) {
-        fputc('\n', out);
-        print_text(out, text_of(report, "recorded"));
-        fputc('\n', out);
+    const char *closing[] = {text_of(cJSON_GetObjectItem(report, "work"), "text"),
+                             text_of(report, "recorded")};
+    fputc('\n', out);
+    for (size_t i = 0; i < G_N_ELEMENTS(closing); i++) {
+        print_text(out, closing[i]);
+        fputs(*closing[i] ? "\n" : "", out);
     }
 }

@@ -73,14 +73,11 @@ static const char *explain_running(const struct runs *runs, const struct site *s
         append_counts(text, &instructions, "instructions");
         return is_work ? grew ? "more-work" : "less-work" : grew ? "slower" : "faster";
     }
-    static const char *const nouns[COUNT_KINDS] = {[COUNT_PAGE_FAULTS] = "page faults",
-                                                   [COUNT_HAND_OFFS] = "hand-offs",
-                                                   [COUNT_POLLS] = "polls"};
     for (int kind = COUNT_POLLS; kind >= COUNT_PAGE_FAULTS; kind--) {
         struct comparison count = compare_count(runs, site->family, kind);
         if (keeps_pace(&count, &cpu)) {
             g_string_append(text, grew ? "more work: " : "less work: ");
-            append_counts(text, &count, nouns[kind]);
+            append_counts(text, &count, count_nouns[kind]);
             return grew ? "more-work" : "less-work";
         }
     }

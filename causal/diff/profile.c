@@ -3,13 +3,8 @@
 #include "causal/fold.h"
 #include "causal/requests.h"
 #include "store/id_map.h"
-#include "store/trace.h"
 
 enum { MOST_GROUPS = 20 };
-
-const char *const count_keys[COUNT_KINDS] = {"cpu_ns",       "instructions", "cycles",
-                                             "cache_misses", "page_faults",  "hand_offs",
-                                             "polls",        "round_trips"};
 
 // A family's running time is shared out among functions by its samples.
 struct running {
@@ -94,15 +89,6 @@ static bool is_behind_outsider(struct catalog *names, const struct step *step)
            catalog_actor(names, step->behind[0])->role != ROLE_TRACED;
 }
 
-static bool enters_server(const struct path *path, size_t index)
-{
-    const struct via *via = path_via(path, path_step(path, index)->via);
-    uint32_t earlier = index ? path_step(path, index - 1)->via : 0;
-    while (earlier && earlier != path_step(path, index)->via)
-        earlier = path_via(path, earlier)->outer;
-    return via && via->for_reply && !via->request && !earlier;
-}
-
 static void survey_path(struct survey *survey, const struct path *path)
 {
     g_autoptr(GHashTable) runs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -113,9 +99,6 @@ static void survey_path(struct survey *survey, const struct path *path)
         const struct step *step = path_step(path, i);
         struct family *family = family_of(survey, step->actor);
         int64_t ns = step->end - step->start;
-        bool calls_outside = step->cause == CAUSE_SOCKET && !step->waker &&
-                             !(step->flags & (STEP_TRANSIT | STEP_FOR_ROOM | STEP_FOR_CLIENT));
-        survey->profile->counts[COUNT_ROUND_TRIPS] += calls_outside || enters_server(path, i);
         if (is_behind_outsider(survey->analysis->names, step)) {
             survey->profile->noise += ns;
             continue;
@@ -207,12 +190,9 @@ static void survey_counts(struct survey *survey)
     for (struct family *family; g_hash_table_iter_next(&iterator, NULL, (void **)&family);)
         for (int kind = 0; kind < COUNT_KINDS; kind++)
             profile->counts[kind] += family->counts[kind];
-    g_autofree char *counters = trace_text(db, "counters");
-    if (g_strcmp0(counters, "hardware") == 0)
-        return;
-    profile->counters_absent_because =
-        trace_text(db, "counters_absent_because") ?: g_strdup("none were recorded");
-    for (int kind = COUNT_INSTRUCTIONS; kind <= COUNT_CACHE_MISSES; kind++)
+    profile->counters_absent_because = counters_absent_because(db);
+    for (int kind = COUNT_INSTRUCTIONS;
+         profile->counters_absent_because && kind <= COUNT_CACHE_MISSES; kind++)
         profile->counts[kind] = -1;
 }
 
@@ -241,6 +221,7 @@ struct profile *profile_new(struct analysis *analysis, struct subject subject)
     g_autoptr(GHashTable) families = id_map_new(NULL), sites = id_map_new(NULL);
     struct survey survey = {analysis, profile, families, sites};
     g_autoptr(path_t) path = analysis_path(analysis, subject);
+    profile->counts[COUNT_ROUND_TRIPS] = round_trips_on(path);
     survey_path(&survey, path);
     survey_spans(&survey, subject);
     survey_samples(&survey, subject);

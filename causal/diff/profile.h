@@ -1,27 +1,13 @@
 // One run reduced to figures with names that hold in another run, whatever its ids and addresses.
 #pragma once
 
-#include "causal/analysis.h"
-
-enum count_kind {
-    COUNT_CPU_NS,
-    COUNT_INSTRUCTIONS,
-    COUNT_CYCLES,
-    COUNT_CACHE_MISSES,
-    COUNT_PAGE_FAULTS,
-    COUNT_HAND_OFFS,
-    COUNT_POLLS,
-    COUNT_ROUND_TRIPS,
-    COUNT_KINDS
-};
-
-extern const char *const count_keys[COUNT_KINDS];
+#include "causal/work.h"
 
 // The actors that share a name, apart from a number at its end.
 struct family {
     char *stem, *name;
     int64_t path_ns;
-    int64_t counts[COUNT_KINDS]; // CPU time is the subject's; the others are the whole capture's
+    int64_t counts[COUNT_KINDS]; // of the subject's time, but the counters are the whole capture's
 };
 
 // One thing that a family did in one function.

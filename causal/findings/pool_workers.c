@@ -29,12 +29,27 @@ static bool is_mostly_waiting(const struct inquiry *inquiry, int64_t from, int64
     return waiting > MAX(rest, (to - from) / 5);
 }
 
+// Clients that each wait for their own reply look like a pool too. If something that was seen
+// holds them up, that is the better account.
+static bool is_otherwise_explained(struct inquiry *inquiry, const struct batch *batch)
+{
+    int64_t explained = 0;
+    for (size_t i = 0; i < inquiry->path->steps->len; i++) {
+        const struct step *step = path_step(inquiry->path, i);
+        if (inquiry->explained[i] && step->start >= batch->steady_start &&
+            step->end <= batch->tail_start)
+            explained += step_ns(step);
+    }
+    return batch->limit == LIMIT_WORKERS && is_notable(inquiry, explained);
+}
+
 void find_pool_workers(struct inquiry *inquiry)
 {
     for (size_t i = 0; i < inquiry->batches->len; i++) {
         const struct batch *batch = &g_array_index(inquiry->batches, struct batch, i);
         int64_t steady = batch->tail_start - batch->steady_start;
         if (!is_pool(batch) || !is_notable(inquiry, steady) ||
+            is_otherwise_explained(inquiry, batch) ||
             !is_mostly_waiting(inquiry, batch->steady_start, batch->tail_start))
             continue;
         GString *text = g_string_new(NULL);

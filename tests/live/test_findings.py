@@ -227,3 +227,11 @@ def test_bursts_under_a_quota_are_throttled(folder, where):
     assert {step.state for step in steps} == {"ready"}
     assert length(steps) == tight.findings[0].cost_ns > 100 * MS
     assert not ample.column("SELECT id FROM nodes WHERE cause = 'throttled'")
+
+
+def test_clients_of_a_blocked_server_are_not_taken_for_a_pool(folder):
+    program = SOURCES / "asyncio/closed_loop.py"
+    trace = record(folder / "closed_loop.db", "/usr/bin/python3", "-B", program)
+    report = json.loads(succeed(WHYWAIT, "report", trace.file, "--json"))
+    kinds = {finding["kind"] for finding in report["findings"]}
+    assert kinds - {"cpu-starved"} == {"blocked-loop"}

@@ -103,6 +103,8 @@ def test_counts_are_the_kernels(faults):
     assert 0 <= counted.faults - faults.measured["toucher.faults"] < 50
     assert counted.clock == pytest.approx(toucher.running_ns, rel=0.25)
     assert counted.absent is None
+    work = json.loads(succeed(WHYWAIT, "report", faults.file, "--json"))["work"]
+    assert work["page_faults"] > counted.faults and work["instructions"] is None
     assert "--counters software" in faults.capture["counters_absent_because"]
 
 
