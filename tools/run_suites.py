@@ -13,7 +13,9 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 from pathlib import Path
 
 import lint
@@ -201,7 +203,7 @@ def suite_live(tally: Tally, report: Path) -> None:
 
 
 def suite_live_sanitized(tally: Tally, report: Path) -> None:
-    """the same under ASan and UBSan"""
+    """the same under ASan and UBSan, with one scheduler, one Node and one event loop"""
     build = {"WHYWAIT_BUILD": str(sanitized_whywait())}
     if bpf_refusal():
         # Sanitizers under emulation are too slow for the whole suite.
@@ -209,7 +211,8 @@ def suite_live_sanitized(tally: Tally, report: Path) -> None:
         run_in_guest(tally, report, build | options, "test_paths", seconds=TIME_LIMIT_SECONDS)
         return
     with sanitizer_watch(tally) as env:
-        run_pytest(tally, "tests/live", report, build | env, as_root=True)
+        once = {"WHYWAIT_WITHOUT_VARIANTS": "current newest uvloop"}
+        run_pytest(tally, "tests/live", report, build | env | once, as_root=True)
 
 
 def suite_package(tally: Tally, report: Path) -> None:
@@ -246,15 +249,15 @@ SUITES: dict[str, Callable[[Tally, Path], None]] = {
     "lint": suite_lint,
     "tidy": suite_tidy,
     "tools": suite_tools,
+    "guest": suite_guest,
     "unit": suite_unit,
     "unit-sanitized": suite_unit_sanitized,
     "cli": suite_cli,
     "cli-sanitized": suite_cli_sanitized,
+    "package": suite_package,
     "browser": suite_browser,
     "live": suite_live,
     "live-sanitized": suite_live_sanitized,
-    "package": suite_package,
-    "guest": suite_guest,
     "linux-6.1": suite_linux_6_1,
     "linux-6.12": suite_linux_6_12,
 }
@@ -297,14 +300,36 @@ def run_suite(name: str) -> Tally:
     return tally
 
 
+def run_timed(name: str) -> tuple[Tally, float]:
+    print(f"\n== {name}")
+    start = time.monotonic()
+    return run_suite(name), time.monotonic() - start
+
+
+def use_idle_time() -> None:
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    with (RESULTS / "idle.log").open("w") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+
+
+def run_suites(names: list[str]) -> dict[str, tuple[Tally, float]]:
+    """Recordings mostly sleep, so the static checks take the CPU time that they leave."""
+    static = [name for name in names if name in ("lint", "tidy") and "live" in names]
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(1, get_context("fork"), initializer=use_idle_time) as idle:
+        pending = {name: idle.submit(run_timed, name) for name in static}
+        results = {name: run_timed(name) for name in names if name not in static}
+        results |= {name: result.result() for name, result in pending.items()}
+    if static:
+        print((RESULTS / "idle.log").read_text(), end="")
+    return {name: results[name] for name in names}
+
+
 def main() -> int:
     summary = []
     passed = failed = 0
-    for name in chosen_suites():
-        print(f"\n== {name}")
-        start = time.monotonic()
-        tally = run_suite(name)
-        seconds = time.monotonic() - start
+    for name, (tally, seconds) in run_suites(chosen_suites()).items():
         counts = f"{tally.passed:6}{len(tally.failed):6}{len(tally.skipped):6}"
         summary.append(f"{name:16}{counts}{seconds:9.0f}")
         summary += [f"    FAIL {test}" for test in tally.failed]

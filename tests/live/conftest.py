@@ -7,10 +7,16 @@ import pytest
 from harness import IN_GUEST
 
 
+def is_left_out(item):
+    variants = item.callspec.id.split("-") if hasattr(item, "callspec") else []
+    unwanted = os.environ.get("WHYWAIT_WITHOUT_VARIANTS", "").split()
+    unsafe = item.get_closest_marker("whole_system") and not IN_GUEST
+    return unsafe or set(variants) & set(unwanted)
+
+
 def pytest_collection_modifyitems(config, items):
-    unsafe = [item for item in items if item.get_closest_marker("whole_system") and not IN_GUEST]
-    config.hook.pytest_deselected(items=unsafe)
-    items[:] = [item for item in items if item not in unsafe]
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.fixture(scope="session", autouse=True)
