@@ -13,6 +13,7 @@ enum adapter_id {
     ADAPTER_SPAN,
     ADAPTER_NODE,
     ADAPTER_DELAY,
+    ADAPTER_ERLANG,
     ADAPTER_LIMIT
 };
 

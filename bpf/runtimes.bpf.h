@@ -199,7 +199,7 @@ static __always_inline void note_loop_call(__u32 cookie)
     bool transfers = cookie != COOKIE_POLLS;
     __u64 thread = bpf_get_current_task();
     struct marks_reader *reader = bpf_map_lookup_elem(&marks_readers, &thread);
-    if (!reader || !(transfers || reader->has_transferred) ||
+    if (!reader || !(transfers || reader->has_transferred) || reader->adapter == ADAPTER_ERLANG ||
         (cookie == COOKIE_WRITES && reader->adapter != ADAPTER_ASYNCIO))
         return;
     reader->has_transferred = transfers;

@@ -342,7 +342,8 @@ void on_consume(struct live *live, const struct event *event)
                (amid ? SPAN_ANSWERED : 0));
     life->consumed = life->any.consumed = true;
     life->last_read = (typeof(life->last_read)){event->resource, event->flags & EVENT_SERVER};
-    if (event->flags & EVENT_SERVER)
+    // A call between tasks is no request: it would be ranked among those that it helps to answer.
+    if (event->flags & EVENT_SERVER && event->cause != CAUSE_CONDITION)
         turn_read(live, life, event, message.read, arrived);
     life->any.batch_end = MIN(life->any.batch_end, live->now);
     channel->read_after_any = life->any.woke;

@@ -127,7 +127,8 @@ void on_send(struct live *live, const struct event *event)
     send.first_arrived = send.arrived;
     if (event->flags & EVENT_SERVER && event->reverse) {
         send.origin.request = answer_request(channel_of(live, event->reverse), life, event);
-        (event->flags & EVENT_CLOSING ? turn_close : turn_write)(live, life, event->reverse);
+        if (event->cause != CAUSE_CONDITION)
+            (event->flags & EVENT_CLOSING ? turn_close : turn_write)(live, life, event->reverse);
     } else if (event->cause == CAUSE_SOCKET && event->reverse && !(event->flags & EVENT_CLOSING)) {
         channel_of(live, event->reverse)->call = (struct reading){life->actor, live->now};
     }

@@ -10,6 +10,7 @@ embedded_asyncio = custom_target(
   command: embed,
 )
 
+subdir('runtimes/erlang')
 subdir('runtimes/go')
 subdir('runtimes/delay')
 subdir('runtimes/span')
@@ -66,6 +67,7 @@ collector = declare_dependency(
       embedded_asyncio,
       embedded_bpf,
       collector_lock_sources,
+      erlang_sources,
       go_sources,
       delay_sources,
       span_sources,

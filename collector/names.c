@@ -72,7 +72,7 @@ bool is_library_frame(const char *module_path, const char *function, const char 
                            LIST("std::", "core::", "alloc::", "<std::", "<core::", "<alloc::", "__",
                                 "parking_lot", "lock_api::", "<lock_api::", "<parking_lot",
                                 "pthread_", "sem_", "whywait_", "runtime.", "runtime/", "syscall.",
-                                "internal/", "sync.")) ||
+                                "internal/", "sync.", "ethr_")) ||
            is_async_rust_library(function, file) ||
            starts_with_any(file, LIST("/usr/include/", "/rustc/", "library/")) ||
            contains_any(file, LIST("/include/c++/")) || (function && is_libc_function(function));
@@ -94,10 +94,11 @@ enum cause futex_purpose(const char *function)
     // pthread_once is not here: whatever waits inside the function that it calls has it on its
     // stack.
     if (is_parking_lock(function) ||
-        contains_any(function, LIST("lll_lock_wait", "pthread_mutex_", "pthread_rwlock_",
-                                    "mtx_lock", "::lock_contended", "::read_contended",
-                                    "::write_contended", "__cxa_guard_acquire", "GOMP_critical",
-                                    "GOMP_atomic", "omp_set_lock", "omp_set_nest_lock")))
+        contains_any(function,
+                     LIST("lll_lock_wait", "pthread_mutex_", "pthread_rwlock_", "mtx_lock",
+                          "::lock_contended", "::read_contended", "::write_contended",
+                          "__cxa_guard_acquire", "GOMP_critical", "GOMP_atomic", "omp_set_lock",
+                          "omp_set_nest_lock", "ethr_rwmutex_", "erts_proc_lock_failed")))
         return CAUSE_LOCK;
     if (contains_any(function,
                      LIST("pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thrd_join")))

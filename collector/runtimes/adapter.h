@@ -46,6 +46,9 @@ struct probe_site {
 bool host_attach(struct host *host, struct traced_process *process, const char *program,
                  struct module *module, const struct probe_site *sites, size_t count);
 
+// Keeps the adapter's `preempts` in the trace. host_attach() does this too.
+void host_note_preemption(struct host *host);
+
 // One line to the user, once per text, which is also kept in the trace.
 void host_warn(struct host *host, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

@@ -10,6 +10,7 @@
 
 extern const struct adapter asyncio_adapter;
 extern const struct adapter delay_adapter;
+extern const struct adapter erlang_adapter;
 extern const struct adapter go_adapter;
 extern const struct adapter header_adapter;
 extern const struct adapter node_adapter;
@@ -20,7 +21,7 @@ static const struct adapter *const adapters[ADAPTER_LIMIT] = {
     [ADAPTER_ASYNCIO] = &asyncio_adapter, [ADAPTER_GO] = &go_adapter,
     [ADAPTER_HEADER] = &header_adapter,   [ADAPTER_NODE] = &node_adapter,
     [ADAPTER_SPAN] = &span_adapter,       [ADAPTER_DELAY] = &delay_adapter,
-    [ADAPTER_TOKIO] = &tokio_adapter,
+    [ADAPTER_TOKIO] = &tokio_adapter,     [ADAPTER_ERLANG] = &erlang_adapter,
 };
 
 enum { MAX_DEAD_LINKS = 128 };
@@ -273,13 +274,18 @@ void host_finish(struct host *host)
     trace_set(writer_db(host->sink.writer), "held_ns", DB_INT(probes_held_ns(host->probes)));
 }
 
+void host_note_preemption(struct host *host)
+{
+    if (adapters[host->current]->preempts)
+        trace_set(writer_db(host->sink.writer), "preemptive_runtime",
+                  DB_TEXT(adapters[host->current]->name));
+}
+
 bool host_attach(struct host *host, struct traced_process *process, const char *program,
                  struct module *module, const struct probe_site *sites, size_t count)
 {
     g_autoptr(GError) error = NULL;
-    if (adapters[host->current]->preempts)
-        trace_set(writer_db(host->sink.writer), "preemptive_runtime",
-                  DB_TEXT(adapters[host->current]->name));
+    host_note_preemption(host);
     owner_of(host, process)->was_probed = true;
     struct uprobe_request request = {(int)process->pid, program, module, sites, count,
                                      host->current};

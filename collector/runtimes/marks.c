@@ -4,7 +4,7 @@
 
 #include "store/id_map.h"
 
-enum { TEXT_OFFSET = 2, MAX_TEXT = 1024, KEPT_CALLS = 4096 };
+enum { MAX_TEXT = 1024, KEPT_CALLS = 4096 };
 
 struct marks {
     GString *text;
@@ -31,11 +31,12 @@ void marks_free(struct marks *marks)
 
 static void add_text(GString *text, const char *mark)
 {
-    const char *piece = mark + TEXT_OFFSET;
+    const char *piece = mark + MARK_TEXT_OFFSET;
     if (mark[offsetof(struct mark, how)])
         g_string_truncate(text, 0);
     if (text->len < MAX_TEXT)
-        g_string_append_len(text, piece, (gssize)strnlen(piece, sizeof(struct mark) - TEXT_OFFSET));
+        g_string_append_len(text, piece,
+                            (gssize)strnlen(piece, sizeof(struct mark) - MARK_TEXT_OFFSET));
 }
 
 static void define_frame(struct marks *marks, struct tasks *tasks, const struct mark *mark)

@@ -1,22 +1,9 @@
-// What the modules that write marks have in common: a mark's layout, text, stacks, and the system
+// What the modules that write marks have in common: text, stacks, and the system
 // calls with which their loop polls and reads.
 #pragma once
 
 #include "collector/runtimes/adapter.h"
-
-enum {
-    MARK_HELLO, // a thread's first
-    MARK_TEXT,  // a piece of the next mark's text. how: it is the first
-    MARK_FRAME, // defines the stack `number`. key: its caller. value: line. how: library.
-                // Text: the function, a newline and the file
-    FIRST_OWN_MARK
-};
-
-struct mark {
-    uint8_t kind, how;
-    uint32_t number;
-    uint64_t ts, key, value;
-};
+#include "collector/runtimes/mark.h"
 
 // A system call that reads or writes; or one that polls, after which no earlier one explains a
 // wakeup.

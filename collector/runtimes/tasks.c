@@ -269,6 +269,29 @@ void task_consume(struct tasks *tasks, struct moment at, uint32_t queue, enum ca
                         .bytes = 1});
 }
 
+void task_pass_message(struct tasks *tasks, struct moment sent, struct moment taken,
+                       struct task_message message)
+{
+    struct event event = {.resource = message.channel, .cause = CAUSE_CONDITION, .bytes = 1};
+    struct event send = event, wake = event, read = event;
+    send.kind = EVENT_SEND;
+    send.actor = sent.thread;
+    send.reverse = message.answers;
+    send.flags = EVENT_EMPTY | (message.answers ? EVENT_SERVER : 0);
+    emit(tasks, sent, send);
+    sent.ts++;
+    wake.kind = EVENT_WAKE;
+    wake.actor = message.woken;
+    wake.other = sent.thread;
+    wake.context = CONTEXT_THREAD;
+    wake.flags = EVENT_BY_SEND;
+    emit(tasks, sent, wake);
+    read.kind = EVENT_CONSUME;
+    read.actor = taken.thread;
+    read.flags = message.is_call ? EVENT_SERVER : 0;
+    emit(tasks, taken, read);
+}
+
 // Events have 32 bits for it, and only one task's timers need telling apart.
 static uint32_t timer_id(uint64_t address)
 {

@@ -79,6 +79,18 @@ void task_join(struct tasks *tasks, struct moment at, uint32_t child, bool await
 void task_send(struct tasks *tasks, struct moment at, uint32_t queue, enum cause cause,
                bool was_empty);
 void task_consume(struct tasks *tasks, struct moment at, uint32_t queue, enum cause cause);
+
+struct task_message {
+    uint32_t channel; // from one sender to one receiver
+    uint32_t answers; // for a reply, the channel of its call
+    uint32_t woken;   // the receiver, if this ended its wait
+    bool is_call;     // its sender waits for a reply
+};
+
+// A message went from whatever one thread was running to whatever another was.
+void task_pass_message(struct tasks *tasks, struct moment sent, struct moment taken,
+                       struct task_message message);
+
 // For a task that can await several timers at once. The one that the thread is polling sets a
 // timer, or finds as its poll begins that one has fired.
 void task_set_timer(struct tasks *tasks, struct moment at, uint64_t address);

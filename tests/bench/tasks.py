@@ -40,6 +40,13 @@ def node(program: str | Path) -> Command:
     return [program, SOURCES / "node/hand_off.cjs"]
 
 
+def erlang() -> Command:
+    folder = ROOT / ".cache/erlang"
+    folder.mkdir(parents=True, exist_ok=True)
+    timed(["erlc", "-o", str(folder), str(SOURCES / "erlang/scenes.erl")])
+    return ["erl", "-noshell", "-pa", folder, "-run", "scenes", "main", "ping_pong"]
+
+
 # Each gives a command that prints `hand_off_ns N`, after building whatever that needs.
 WORKLOADS: dict[str, Callable[[], Command]] = {
     "tokio": lambda: tokio("release"),
@@ -50,6 +57,7 @@ WORKLOADS: dict[str, Callable[[], Command]] = {
     "go, the distribution's": lambda: go("old"),
     "node": lambda: node("node"),
     "node, newest": lambda: node(ROOT / ".cache/node-26/bin/node"),
+    "erlang": erlang,
 }
 
 
