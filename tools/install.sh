@@ -17,7 +17,7 @@ test_packages=(
     'rust-web-clippy|rust-clippy=clippy-driver' libc6-dbg
     sudo util-linux sqlite3 graphviz "$perf_package" 'chromium|chromium-browser=chromium'
     libuv1-dev strace qemu-system-x86 busybox-static e2fsprogs zstd
-    nginx postgresql redis-server=redis-server wrk=wrk golang-go dpkg-dev man-db zsh
+    nginx postgresql redis-server=redis-server wrk=wrk golang-go erlang-base elixir dpkg-dev man-db zsh
 )
 
 say() {

@@ -63,6 +63,7 @@ def check_style(tally: Tally) -> None:
             flags = ["--edition=2021", "-Dwarnings", "--emit=metadata", "--out-dir", scratch]
             tally.check(f"clippy {program}", succeeds("clippy-driver", *flags, program))
     check_go(tally)
+    check_erlang(tally)
     check_node_module(tally)
 
 
@@ -93,6 +94,11 @@ def check_go(tally: Tally) -> None:
             "./...",
         ]
         tally.check(f"go vet {module.parent}", succeeds(*vet))
+
+
+def check_erlang(tally: Tally) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        tally.check("erlc", succeeds("erlc", "-Werror", "-o", scratch, *source_files(".erl")))
 
 
 def check_bpf_architectures(tally: Tally) -> None:

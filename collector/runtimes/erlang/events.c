@@ -142,10 +142,11 @@ static void take(struct erlang_events *events, const struct erlang_process *rece
     task_pass_message(events->tasks, sent, at, message);
 }
 
-static void withdraw(struct erlang_events *events, struct moment at)
+static void withdraw(struct erlang_events *events, struct moment at, bool has_restarted)
 {
-    host_warn(events->host, "the Erlang program uses tracing itself, so from then on its threads "
-                            "are shown instead of its processes");
+    host_warn(events->host,
+              "the Erlang program %s, so from then on its threads are shown but not its processes",
+              has_restarted ? "has restarted itself" : "uses tracing itself");
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, events->processes);
     for (void *number; g_hash_table_iter_next(&iterator, &number, NULL);)
@@ -191,7 +192,7 @@ static void on_mark(const struct mark *mark, const char *text, struct moment at,
     else if (mark->kind == ERLANG_SPAWN || mark->kind == ERLANG_FOUND)
         add_process(events, mark, text, at);
     else if (mark->kind == ERLANG_WITHDRAWN)
-        withdraw(events, at);
+        withdraw(events, at, mark->how);
     else if (process)
         on_process_mark(events, process, mark, text, at);
 }

@@ -14,7 +14,7 @@ enum {
     ERLANG_PORT, // a port, on the thread `key`, worked from `ts` until `value` on what woke it
     ERLANG_STOP, // how: it waits, rather than stays ready. key: its stack
     ERLANG_END,  // how: it halts the emulator
-    ERLANG_WITHDRAWN, // the program has a tracer of its own
+    ERLANG_WITHDRAWN, // how: for a restart, rather than for the program's own tracer
 };
 
 enum name_rank { BY_SPAWN, BY_INITIAL_CALL, BY_REGISTRATION };

@@ -6,7 +6,7 @@ static struct shadow **shadows;
 
 bool shadows_init(void)
 {
-    shadows = shadows ?: calloc(emulator_process_limit(), sizeof(struct shadow *));
+    shadows = calloc(emulator_process_limit(), sizeof(struct shadow *));
     return shadows;
 }
 

@@ -130,6 +130,11 @@ static term introduce(struct env *env, int count, const term *arguments)
 static int load(struct env *env, void **data, term facts)
 {
     (void)data;
+    // init:restart() unloads the module unseen, so what is remembered can no longer be trusted.
+    if (atoms.trace) {
+        note((struct mark){.kind = ERLANG_WITHDRAWN, .how = true, .ts = notes_now()});
+        return 1;
+    }
     atoms_init(env);
     return !(emulator_check(env, facts) && shadows_init());
 }
