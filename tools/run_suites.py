@@ -35,7 +35,7 @@ BPF_REFUSAL = re.compile(r"^MISSING +((kernel|BTF|privileges) .*|BPF .*does not 
 # An emulated program outruns the wait for its probes, or its load generator times out.
 TOO_SLOW_TO_EMULATE = [
     *("test_tokio", "rust_s_locks", "test_go.py", "test_node.py", "test_spans", "test_delays"),
-    *("test_nginx", "test_postgres", "test_redis"),
+    *("test_nginx", "test_postgres", "test_redis", "test_erlang"),
 ]
 
 

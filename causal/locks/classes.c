@@ -43,6 +43,17 @@ static bool is_in_kernel(const struct named_frame *frame)
     return g_strcmp0(frame->module, "[kernel]") == 0;
 }
 
+// Stripped, the inner parts of a library's locking function have no names to know them by.
+static bool is_inside_locking(const struct lock_census *census, const GPtrArray *frames, size_t i)
+{
+    for (size_t outer = i; outer < frames->len; outer++) {
+        const struct named_frame *frame = frames->pdata[outer];
+        if (frame->named)
+            return outer > i && frame->library && is_wrapper(census, frame->function);
+    }
+    return false;
+}
+
 static const struct named_frame *taker_of(const struct lock_census *census, uint32_t stack)
 {
     g_autoptr(GPtrArray) frames = catalog_frames(census->analysis->names, stack);
@@ -55,7 +66,8 @@ static const struct named_frame *taker_of(const struct lock_census *census, uint
         const struct named_frame *frame = frames->pdata[i];
         if (is_in_kernel(frame) ? frame->named && !is_kernel_locking(frame->function)
                                 : !frame->library && !is_wrapper(census, frame->function) &&
-                                      !wraps_condition_wait(frame->function))
+                                      !wraps_condition_wait(frame->function) &&
+                                      !is_inside_locking(census, frames, i))
             return frame;
     }
     return NULL;

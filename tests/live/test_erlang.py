@@ -119,11 +119,10 @@ def test_a_selective_receive_leads_to_the_message_that_it_took(trace):
 
 
 def test_a_tables_lock_is_in_the_locks_table(trace):
-    query = """SELECT lock FROM lock_waits JOIN actors ON actors.id = actor_id
-               WHERE parent_id = ? AND lock LIKE 'lock in %'"""
-    locks = trace.column(query, trace.actor("table").id)
-    assert locks
-    assert not [lock for lock in locks if "ethr_" in lock]
+    query = "SELECT lock FROM lock_waits WHERE actor_id = ? ORDER BY dur_ns DESC"
+    lock = trace.column(query, trace.actor("writer").id)[0]
+    assert trace.column("SELECT type FROM locks WHERE name = ?", lock) == ["lock"]
+    assert "ethr_" not in lock
 
 
 def test_escript_and_elixir(folder):

@@ -34,7 +34,7 @@ def test_the_command_inherits_just_what_it_would_have(folder):
         bare = run("sh", "-c", DESCRIBE_SELF, cwd=folder, **options)
         trace = record(folder / "inherited.db", "sh", "-c", DESCRIBE_SELF, status=42, **options)
     assert trace.output.startswith("typed\n")
-    for_runtimes = ("WHYWAIT_RECORDER=", "PYTHONPATH=", "NODE_OPTIONS=")
+    for_runtimes = ("WHYWAIT_RECORDER=", "PYTHONPATH=", "NODE_OPTIONS=", "ERL_AFLAGS=")
     traced, untraced = (
         sorted(line for line in output.splitlines() if not line.startswith(for_runtimes))
         for output in (trace.output, bare.stdout)

@@ -43,14 +43,15 @@ scene(selective) ->
     receive {first, _} -> ok end,
     receive {second, _} -> ok end;
 scene(table) ->
-    %% Copying a large row keeps the table's lock for longer than a rival spins.
+    %% Hashing this key keeps the table's lock for much longer than a rival spins.
     Table = ets:new(table, [public]),
-    Fill = fun() ->
-               Row = {key, lists:seq(1, 200000)},
-               [ets:insert(Table, Row) || _ <- lists:seq(1, 30)]
-           end,
-    Fillers = [spawn_opt(Fill, [monitor, {scheduler, N}]) || N <- [1, 2]],
-    lists:foreach(fun await/1, Fillers);
+    Double = fun(_, Half) -> {Half, Half} end,
+    Read = fun() -> ets:member(Table, lists:foldl(Double, leaf, lists:seq(1, 25))) end,
+    Write = fun Write() -> ets:insert(Table, {key}), Write() end,
+    Writer = spawn_opt(Write, [{scheduler, 2}]),
+    register(writer, Writer),
+    await(spawn_opt(Read, [monitor, {scheduler, 1}])),
+    exit(Writer, kill);
 scene(own_tracer) ->
     Worker = spawn(fun() -> receive {From, go} -> From ! done end, timer:sleep(infinity) end),
     erlang:trace(Worker, true, ['receive']),
