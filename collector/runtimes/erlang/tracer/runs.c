@@ -64,9 +64,12 @@ static void on_taken(const struct letter *letter, void *data)
 {
     struct shadow *shadow = data;
     const struct origin *origin = &letter->origin;
-    bool ended_wait = shadow->waits;
+    // A process that was suspended may go on with a message that it had all along.
+    bool ended_wait = shadow->waits && letter->arrived > shadow->stopped;
     if (ended_wait)
         note_waking(shadow, origin);
+    else if (shadow->waits)
+        note_run(shadow, WOKEN_BY_UNKNOWN, 0);
     if (origin->source == FROM_PROCESS || origin->source == FROM_ENDED_PROCESS)
         note((struct mark){.kind = ERLANG_TAKE,
                            .how = role_of(shadow, origin) | (ended_wait ? ENDED_WAIT : 0),
@@ -135,6 +138,7 @@ void run_stop(struct env *env, struct shadow *shadow)
         uint64_t now = run_catch_up();
         name_by_initial_call(env, shadow);
         shadow->waits = waits;
+        shadow->stopped = now;
         shadow->position = process_position(process);
         shadow->deadline = waits ? process_deadline(process, now) : 0;
         note((struct mark){.kind = ERLANG_STOP,

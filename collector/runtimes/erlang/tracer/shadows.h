@@ -18,7 +18,7 @@ struct shadow {
     const struct process *process; // NULL until it has been seen running
     bool waits;                    // as far as the marks have told
     bool is_named;
-    uint64_t scheduled, settled; // when it last was
+    uint64_t scheduled, settled, stopped; // when it last was
     uint64_t deadline;
     const void *position; // of its wait
 };

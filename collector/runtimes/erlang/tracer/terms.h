@@ -3,17 +3,16 @@
 
 #include "collector/runtimes/erlang/tracer/nif.h"
 
+// clang-format off
 #define ATOMS(X)                                                                                \
-    X(trace, "trace")                                                                           \
-    X(discard, "discard")                                                                       \
-    X(remove, "remove") X(in, "in") X(out, "out") X(send, "send") X(receive, "receive")         \
-        X(spawned, "spawned") X(exit, "exit") X(call, "call") X(register_, "register")          \
-            X(extra, "extra") X(timeout, "timeout") X(down, "DOWN") X(exit_signal, "EXIT")      \
-                X(socket, "$socket") X(select, "select") X(halt, "halt")                        \
-                    X(initial_call, "$initial_call") X(erlang, "erlang") X(apply, "apply")      \
-                        X(abs, "abs") X(send_after, "send_after") X(start_timer, "start_timer") \
-                            X(true_, "true") X(trace_status, "trace_status")                    \
-                                X(process_flag, "process_flag")
+    X(trace, "trace") X(trace_status, "trace_status") X(discard, "discard") X(remove, "remove") \
+    X(in, "in") X(out, "out") X(send, "send") X(receive, "receive") X(spawned, "spawned")       \
+    X(exit, "exit") X(register_, "register") X(call, "call") X(extra, "extra")                  \
+    X(timeout, "timeout") X(down, "DOWN") X(exit_signal, "EXIT") X(socket, "$socket")           \
+    X(select, "select") X(initial_call, "$initial_call") X(erlang, "erlang") X(apply, "apply")  \
+    X(halt, "halt") X(process_flag, "process_flag") X(send_after, "send_after")                 \
+    X(start_timer, "start_timer") X(abs, "abs") X(true_, "true")
+// clang-format on
 
 extern struct atoms {
 #define X(name, text) term name;
