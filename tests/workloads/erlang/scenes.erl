@@ -53,7 +53,7 @@ scene(table) ->
     await(spawn_opt(Read, [monitor, {scheduler, 1}])),
     exit(Writer, kill);
 scene(own_tracer) ->
-    Worker = spawn(fun() -> receive {From, go} -> From ! done end, timer:sleep(infinity) end),
+    Worker = spawn(fun() -> receive {From, go} -> From ! done end, receive never -> ok end end),
     erlang:trace(Worker, true, ['receive']),
     Worker ! {self(), go},
     receive done -> ok end,
