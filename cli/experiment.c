@@ -147,9 +147,13 @@ static void print_experiment(const cJSON *document)
     else
         printf("Predicted: slope %.2f, so the whole delay adds %.1f ms.\n", predicted,
                predicted * delay);
-    if (cJSON_IsTrue(cJSON_GetObjectItem(document, "beyond_noise")))
+    bool is_real = cJSON_IsTrue(cJSON_GetObjectItem(document, "beyond_noise"));
+    if (is_real && slope < 0)
+        puts(
+            "The effect is real, but the delay makes it faster: it may be easing some contention.");
+    else if (is_real)
         printf("The effect is real: about %.0f of the injections are on the critical path.\n",
-               slope);
+               fmin(slope, real_of(document, "injections")));
     else
         puts("The effect cannot be told from noise. More --runs or a longer delay would show a "
              "smaller one.");
