@@ -4,7 +4,7 @@
 
 #include "causal/analysis.h"
 
-enum { MAX_REPLAYED_SPANS = 1000000 };
+enum { MAX_REPLAYED_SPANS = 750000 };
 
 enum operation_kind {
     OP_WORK,  // on a CPU

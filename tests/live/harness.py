@@ -94,6 +94,15 @@ class Trace:
         query = "SELECT * FROM waits WHERE actor_id = ? ORDER BY start_ns"
         return self.rows(query, self.actor(name).id)
 
+    def suspensions(self, task):
+        """A task's waits, without those in which the kernel stopped its thread inside a poll."""
+        query = (
+            "SELECT * FROM waits WHERE actor_id = ? AND syscall IS NULL"
+            " AND cause NOT IN ('page_fault', 'kernel') AND resource IS NOT 'mmap_lock'"
+            " ORDER BY start_ns"
+        )
+        return self.rows(query, (self.actor(task) if isinstance(task, str) else task).id)
+
     def frames(self, stack_id):
         return self.rows("SELECT * FROM stacks WHERE stack_id = ? ORDER BY depth", stack_id)
 

@@ -168,7 +168,7 @@ def test_an_executor_job_queues_behind_the_one_before(scenes):
 
 
 def test_neither_a_timeout_nor_a_canceller_is_taken_for_a_holder(scenes):
-    timeout, cancelled = scenes.waits("cancellation")[:2]
+    timeout, cancelled = scenes.suspensions("cancellation")[:2]
     assert (timeout.cause, timeout.waker_id) == ("timer", None)
     assert (cancelled.cause, cancelled.resource) == ("future", "cancellation")
     assert cancelled.waker_id == scenes.actor("canceller").id

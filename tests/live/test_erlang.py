@@ -111,7 +111,7 @@ def test_timers_end_when_due_whatever_else_arrives(trace):
 
 
 def test_a_selective_receive_leads_to_the_message_that_it_took(trace):
-    wait = trace.waits("selective")[-1]
+    wait = trace.suspensions("selective")[-1]
     assert (wait.waker_id, wait.resource) == (trace.actor("late").id, "mailbox of selective")
     path = trace.path("--actor", "selective")
     assert [step.actor.name for step in sleeps(path.steps)] == ["late"]

@@ -56,7 +56,7 @@ def test_the_command_s_path_runs_through_its_tasks(trace):
 
 
 def test_a_lock_leads_to_its_holder(trace):
-    (wait,) = trace.waits("waiter")
+    (wait,) = trace.suspensions("waiter")
     assert (wait.cause, wait.waker_id) == ("lock", trace.actor("holder").id)
     longest = max(trace.path("--actor", "waiter").steps, key=lambda step: length([step]))
     assert (longest.actor.name, longest.cause) == ("holder", "timer")
@@ -64,7 +64,7 @@ def test_a_lock_leads_to_its_holder(trace):
 
 
 def test_an_overdue_timer_leads_to_the_task_that_blocked_the_loop(trace):
-    (wait,) = trace.waits("ticker")
+    (wait,) = trace.suspensions("ticker")
     assert (wait.cause, wait.due_ns) == ("timer", trace.moment("ticker.due"))
     overdue = max(wait.due_ns, wait.start_ns + wait.dur_ns)
     steps = between(trace.path("--actor", "ticker").steps, overdue, trace.moment("blocker.done"))

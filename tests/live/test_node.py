@@ -96,7 +96,7 @@ def test_a_fan_out_over_sockets_is_explained_by_task(scenes, scene):
 def test_a_wait_has_its_await_stack_and_its_socket(scenes):
     query = "SELECT * FROM actors WHERE name = 'pricing' AND parent_id = ?"
     (pricing,) = scenes.rows(query, scenes.actor("tcpFanOut").id)
-    (wait,) = scenes.rows("SELECT * FROM waits WHERE actor_id = ?", pricing.id)
+    (wait,) = scenes.suspensions(pricing)
     assert (wait.cause, "127.0.0.1" in wait.resource) == ("socket", True)
     assert scenes.column("SELECT name FROM actors WHERE id = ?", wait.waker_id) == [
         "pricingService"
