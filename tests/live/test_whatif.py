@@ -100,7 +100,8 @@ def test_counts_are_the_kernels(faults):
         " FROM counters JOIN nodes n ON n.id = node_id WHERE n.actor_id = ? AND state = 'running'",
         toucher.id,
     )
-    assert 0 <= counted.faults - faults.measured["toucher.faults"] < 50
+    readings = [faults.rows(f"SELECT * FROM {table}") for table in ("gaps", "_counts", "_spans")]
+    assert 0 <= counted.faults - faults.measured["toucher.faults"] < 50, str(readings)
     assert counted.clock == pytest.approx(toucher.running_ns, rel=0.25)
     assert counted.absent is None
     work = json.loads(succeed(WHYWAIT, "report", faults.file, "--json"))["work"]
