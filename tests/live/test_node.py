@@ -56,7 +56,9 @@ def sleeps_in(steps, function="sleep"):
 
 
 def waiters(steps):
-    return {(step.via[0].actor.name, step.via[0].cause) for step in steps}
+    """Who queued behind these steps. Any of them may also have held one of libuv's own locks."""
+    vias = [via for step in steps for via in step.via[:1]]
+    return {(via.actor.name, via.cause) for via in vias if via.cause not in ("lock", "futex")}
 
 
 def beside(path):
