@@ -20,6 +20,7 @@ from pathlib import Path
 
 import lint
 from commands import TIME_LIMIT_SECONDS, Word, run, succeeds
+from disturbance import run_undisturbed
 from tally import Tally
 
 PLAIN = Path("build").absolute()
@@ -93,8 +94,8 @@ def bpf_refusal() -> str | None:
     return " ".join(refusal[1].split()) if refusal else None
 
 
-def pytest(folder: str, report: Path) -> list[Word]:
-    return [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--junitxml={report}", folder]
+def pytest(report: Path, *tests: str) -> list[Word]:
+    return [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--junitxml={report}", *tests]
 
 
 def run_unit(tally: Tally, build: Path, env: dict[str, str]) -> None:
@@ -108,10 +109,24 @@ def run_unit(tally: Tally, build: Path, env: dict[str, str]) -> None:
         tally.failed.append(f"meson test gave exit status {status}")
 
 
-def run_pytest(
-    tally: Tally, folder: str, report: Path, env: dict[str, str], as_root: bool = False
-) -> None:
-    tally.add_report(report, run(*pytest(folder, report), env=env, as_root=as_root))
+def run_pytest(tally: Tally, folder: str, report: Path, env: dict[str, str]) -> None:
+    tally.add_report(report, run(*pytest(report, folder), env=env))
+
+
+def run_live(tally: Tally, report: Path, launch: Callable[[list[Word]], int]) -> None:
+    """`launch` runs a pytest command where it can record."""
+
+    def attempt(tests: list[str]) -> Tally:
+        result = Tally()
+        report.unlink(missing_ok=True)
+        result.add_report(report, launch(pytest(report, *tests)))
+        return result
+
+    run_undisturbed(tally, attempt)
+
+
+def run_on_host(tally: Tally, report: Path, env: dict[str, str]) -> None:
+    run_live(tally, report, lambda tests: run(*tests, env=env, as_root=True))
 
 
 def run_in_guest(
@@ -128,8 +143,10 @@ def run_in_guest(
         "--results",
         RESULTS,
     ]
-    tests = [*pytest("tests/live", report), "-k", selection]
-    tally.add_report(report, run(*guest, *tests, env=env, seconds=seconds + 60))
+    chosen = ["-k", selection]
+    run_live(
+        tally, report, lambda tests: run(*guest, *tests, *chosen, env=env, seconds=seconds + 60)
+    )
 
 
 def record_for_browser() -> Path:
@@ -199,7 +216,7 @@ def suite_browser(tally: Tally, report: Path) -> None:
 
 def suite_live(tally: Tally, report: Path) -> None:
     """tests/live: real recordings on this kernel"""
-    run_pytest(tally, "tests/live", report, {"WHYWAIT_BUILD": str(built(PLAIN))}, as_root=True)
+    run_on_host(tally, report, {"WHYWAIT_BUILD": str(built(PLAIN))})
 
 
 def suite_live_sanitized(tally: Tally, report: Path) -> None:
@@ -212,7 +229,7 @@ def suite_live_sanitized(tally: Tally, report: Path) -> None:
         return
     with sanitizer_watch(tally) as env:
         once = {"WHYWAIT_WITHOUT_VARIANTS": "current newest uvloop"}
-        run_pytest(tally, "tests/live", report, build | env | once, as_root=True)
+        run_on_host(tally, report, build | env | once)
 
 
 def suite_package(tally: Tally, report: Path) -> None:
@@ -333,6 +350,7 @@ def main() -> int:
         counts = f"{tally.passed:6}{len(tally.failed):6}{len(tally.skipped):6}"
         summary.append(f"{name:16}{counts}{seconds:9.0f}")
         summary += [f"    FAIL {test}" for test in tally.failed]
+        summary += [f"    AGAIN {test}" for test in tally.repeated]
         summary += [f"    SKIP {test}" for test in tally.skipped]
         passed += tally.passed
         failed += len(tally.failed)

@@ -11,6 +11,7 @@ class Tally:
     passed: int = 0
     failed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    repeated: list[str] = field(default_factory=list)
 
     def check(self, name: str, succeeded: bool) -> bool:
         if succeeded:
