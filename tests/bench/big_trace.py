@@ -7,7 +7,6 @@ the page would. The peer sums the same timeline in plain SQL.
 
 import argparse
 import json
-import os
 import random
 import sqlite3
 import subprocess
@@ -22,7 +21,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from overhead import BUILD, WHYWAIT, spread, timed
+from measuring import BUILD, WHYWAIT, spread, timed
 
 # What a page of 1366 by 768 asks for, with the timeline at its tallest.
 WINDOW = {"cells": 588, "lanes": 42}
@@ -157,8 +156,6 @@ def main() -> None:
     options, _ = parser.parse_known_args()
     if options.rounds < 1 or options.events < 1000:
         parser.error("--rounds must be positive, and --events at least 1000")
-    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
-        os.environ.pop(name, None)
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)

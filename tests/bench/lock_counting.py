@@ -1,14 +1,13 @@
 """What `--locks all` adds to an uncontended acquisition. Run it as root, through `./dev bench`."""
 
 import argparse
-import os
 import sqlite3
 import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from overhead import BUILD, WHYWAIT, spread, timed
+from measuring import BUILD, WHYWAIT, spread, timed
 
 ACQUISITIONS = 5_000_000
 
@@ -28,8 +27,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     rounds = parser.parse_known_args()[0].rounds
-    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
-        os.environ.pop(name, None)
     print(f"\nUncontended lock and unlock, over 1024 locks; median (range) of {rounds} runs")
     row = "{:16}{:26}{}".format
     print(row("", "ns, recorded", "ns added by --locks all"))

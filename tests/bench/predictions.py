@@ -7,7 +7,6 @@ prediction where the change is to one line that computes.
 
 import argparse
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -17,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from overhead import BUILD, WHYWAIT
+from measuring import BUILD, WHYWAIT
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE = ROOT / "tests/workloads/tunable.c"
@@ -129,8 +128,6 @@ def main() -> None:
     chosen = [case for case in CASES if options.only in case.label]
     if options.rounds < 1 or not chosen:
         parser.error("--rounds must be positive, and --only part of a row's name")
-    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
-        os.environ.pop(name, None)
     print(f"\nPredictions against the real change, in ms; medians of {options.rounds} runs")
     print(f"{'':46}{'before':>10}{'real':>10}{'predicted':>10}{'error':>9}{'Coz':>9}")
     with tempfile.TemporaryDirectory() as folder:

@@ -5,7 +5,6 @@ clock. To add a runtime, add a row to WORKLOADS.
 """
 
 import argparse
-import os
 import re
 import runpy
 import sqlite3
@@ -15,7 +14,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from overhead import WHYWAIT, spread, timed
+from measuring import WHYWAIT, spread, timed
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "tests/workloads"
@@ -94,8 +93,6 @@ def main() -> None:
     chosen = {name: row for name, row in WORKLOADS.items() if options.only in name}
     if options.rounds < 1 or not chosen:
         parser.error(f"--rounds must be positive, and --only part of one of {list(WORKLOADS)}")
-    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
-        os.environ.pop(name, None)
 
     print(f"\nA hand-off between tasks; median (range) of {options.rounds} runs")
     line = "{:24}{:24}{:24}{}".format
