@@ -25,6 +25,7 @@ causal = declare_dependency(
       'json.c',
       'latencies.c',
       'messages.c',
+      'notes.c',
       'path.c',
       'reconstruct.c',
       'report.c',

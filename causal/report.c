@@ -1,16 +1,17 @@
-// The answer: the chain in sentences whose times sum to the subject's, and what qualifies it.
+// The answer: the chain in sentences whose times sum to the subject's.
 #include <inttypes.h>
 
 #include "causal/documents.h"
 #include "causal/fanouts/joins.h"
 #include "causal/findings/findings.h"
+#include "causal/notes.h"
 #include "causal/requests_json.h"
 #include "causal/sentences.h"
 #include "causal/units.h"
 #include "causal/work.h"
 #include "store/trace.h"
 
-enum { SHORT_PERCENT = 1, NAMES_IN_A_LINE = 4, MAX_EXITS_NOTED = 3 };
+enum { SHORT_PERCENT = 1, NAMES_IN_A_LINE = 4 };
 
 static void add_line(cJSON *chain, int64_t start, int64_t ns, char *text)
 {
@@ -87,73 +88,6 @@ cJSON *branches_json(struct analysis *analysis, const struct fold *fold)
         json_take_text(branch, "text", box_sentence(analysis->names, fold->path, box));
     }
     return branches;
-}
-
-static G_GNUC_PRINTF(3, 4) void add_note(cJSON *notes, const char *kind, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    cJSON *note = json_append_object(notes);
-    json_text(note, "kind", kind);
-    json_take_text(note, "text", g_strdup_vprintf(format, arguments));
-    va_end(arguments);
-}
-
-static void note_exits(cJSON *notes, struct catalog *names, const struct tally *whole)
-{
-    g_autoptr(GPtrArray) activities = tally_activities(whole);
-    g_autoptr(GPtrArray) noted = g_ptr_array_new_with_free_func(g_free);
-    for (size_t i = 0; i < activities->len && noted->len < MAX_EXITS_NOTED; i++) {
-        const struct activity *activity = activities->pdata[i];
-        g_autofree char *beyond = beyond_capture(names, &activity->longest);
-        if (!beyond || activity->ns < whole->ns / 100 * SHORT_PERCENT ||
-            g_ptr_array_find_with_equal_func(noted, beyond, g_str_equal, NULL))
-            continue;
-        add_note(notes, "beyond-capture", "The chain leaves the capture at %s.", beyond);
-        g_ptr_array_add(noted, g_steal_pointer(&beyond));
-    }
-}
-
-static cJSON *notes_json(struct analysis *analysis, struct subject subject,
-                         const struct tally *whole)
-{
-    struct db *db = analysis->db;
-    cJSON *notes = cJSON_CreateArray();
-    int64_t lost = trace_int(db, "lost_events", 0), stacks = trace_int(db, "lost_stacks", 0);
-    if (lost)
-        add_note(notes, "lost-events",
-                 "%" PRId64 " events were lost between %s and %s, so %s of this path is unknown and"
-                 " what comes before a gap is only inferred. Record with a larger --buffer-size.",
-                 lost, DURATION(db_int(db, 0, "SELECT min(start_ns) FROM gaps WHERE lost_events")),
-                 DURATION(db_int(db, 0, "SELECT max(end_ns) FROM gaps WHERE lost_events")),
-                 DURATION(whole->time_in[STATE_UNKNOWN]));
-    if (stacks)
-        add_note(notes, "lost-stacks",
-                 "%" PRId64
-                 " stacks were left out to keep room for events. Times are not affected.",
-                 stacks);
-    if (!trace_int(db, "complete", false))
-        add_note(notes, "incomplete", "The recording was cut short, so its end is missing.");
-    if (!trace_int(db, "launched_actor_id", 0) && whole->ns &&
-        subject_is_default(analysis, subject))
-        add_note(notes, "subject",
-                 "An attached capture has no one subject. This is %s; choose another with --actor "
-                 "or --request.",
-                 subject.request ? "its slowest request" : "the thread that was least idle");
-    int64_t held = trace_int(db, "held_ns", 0);
-    if (held > whole->ns / 100 * SHORT_PERCENT)
-        add_note(notes, "held",
-                 "Programs were held for %s in all as they started, while whywait looked for "
-                 "an async runtime in them. That shows as running time.",
-                 DURATION(held));
-    for (sqlite3_stmt *row =
-             db_query(db, "SELECT value FROM capture WHERE key GLOB 'warning_*' LIMIT 8");
-         db_next(db, row);) {
-        g_autofree char *warning = db_column_text(row, 0);
-        add_note(notes, "runtime", "While recording: %s.", warning ?: "");
-    }
-    note_exits(notes, analysis->names, whole);
-    return notes;
 }
 
 // What the reader of a bug report would ask first. NULL if the trace does not say.

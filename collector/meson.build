@@ -39,6 +39,7 @@ collector = declare_dependency(
       'launch.c',
       'module.c',
       'names.c',
+      'overhead.c',
       'privileges.c',
       'probes.c',
       'recorder.c',

@@ -248,6 +248,7 @@ static bool run(struct recorder *recorder, GError **error)
         if (now - committed > COMMIT_EVERY_NS) {
             committed = now;
             warn_of_names(recorder);
+            translator_store_overhead(recorder->translator);
             if (!commit(recorder, drained, error))
                 return false;
         }
@@ -263,6 +264,7 @@ static bool run(struct recorder *recorder, GError **error)
     end = collect_rest(recorder, end);
     translator_caught_up(recorder->translator, end, false, true);
     delays_report(recorder->host);
+    translator_store_overhead(recorder->translator);
     trace_set(writer_db(recorder->writer), "complete", DB_INT(true));
     if (!commit(recorder, end, error))
         return false;

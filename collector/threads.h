@@ -3,6 +3,7 @@
 
 #include "collector/files.h"
 #include "collector/locks/locks.h"
+#include "collector/overhead.h"
 #include "collector/runtimes/asyncio_gil.h"
 #include "collector/stacks.h"
 #include "collector/translate.h"
@@ -68,6 +69,7 @@ struct translator {
     struct files *files;
     struct host *host;
     struct locks *locks;
+    struct overhead *overhead;
     uint64_t start_ns, reached_ns, end_ns;
     bool launching, counters_failed;
     size_t live_threads, launched_threads;

@@ -32,6 +32,7 @@ struct translator *translator_new(struct writer *writer, struct broker *broker, 
                                       .host = host,
                                       .files = files_new(writer),
                                       .locks = locks_new(probes),
+                                      .overhead = overhead_new(),
                                       .start_ns = start_ns,
                                       .end_ns = UINT64_MAX,
                                       .launching = !start_ns,
@@ -59,6 +60,7 @@ void translator_free(struct translator *translator)
     stacks_free(translator->stacks);
     files_free(translator->files);
     locks_free(translator->locks);
+    overhead_free(translator->overhead);
     modules_clear(&translator->modules);
     g_free(translator);
 }
@@ -94,6 +96,11 @@ void translator_caught_up(struct translator *translator, uint64_t ns, bool look,
     kernel_locks_drain(translator, ns);
     if (look)
         locks_look(translator, ns, at_end);
+}
+
+void translator_store_overhead(struct translator *translator)
+{
+    overhead_store(translator->overhead, writer_db(translator->writer));
 }
 
 void translator_finish(struct translator *translator)
@@ -212,9 +219,11 @@ static void on_runtime_record(struct translator *translator, const struct runtim
     uint32_t stack = stack_of(translator, head);
     if (!thread)
         return;
+    int64_t events = writer_events(translator->writer);
     host_record(translator->host, thread->process->space,
                 (struct moment){trace_time(translator, head->ts), thread->actor, stack, head->cpu},
                 record);
+    overhead_add_task_events(translator->overhead, writer_events(translator->writer) - events);
     thread->interpreted_stack = host_take_stack(translator->host);
 }
 
@@ -226,6 +235,7 @@ void translate_record(const struct record *head, void *data)
         return;
     kernel_locks_drain(translator, head->ts - 1);
     translator->reached_ns = MAX(translator->reached_ns, head->ts);
+    overhead_add_record(translator->overhead, head);
     switch ((enum record_type)head->type) {
     case RECORD_THREAD:
         on_thread_record(translator, record);

@@ -32,5 +32,6 @@ bool translator_command_is_gone(const struct translator *translator);
 void translator_stop_at(struct translator *translator, uint64_t ns);
 // The time of the latest record.
 uint64_t translator_reached(const struct translator *translator);
+void translator_store_overhead(struct translator *translator);
 // Looks up what was too slow to look up while the program ran.
 void translator_finish(struct translator *translator);

@@ -81,6 +81,11 @@ int64_t writer_finished_bytes(struct writer *writer)
            (int64_t)writer->last_address * BYTES_PER_ADDRESS + SUMMARY_BYTES;
 }
 
+int64_t writer_events(const struct writer *writer)
+{
+    return writer->events;
+}
+
 void writer_event(struct writer *writer, const struct event *event)
 {
     writer->events++;

@@ -39,6 +39,7 @@ bool writer_commit(struct writer *writer, GError **error);
 // About what the trace will take once it is finished, and seldom less.
 int64_t writer_finished_bytes(struct writer *writer);
 
+int64_t writer_events(const struct writer *writer);
 void writer_event(struct writer *writer, const struct event *event);
 
 uint32_t writer_actor(struct writer *writer, const struct actor_description *actor);

@@ -12,3 +12,9 @@ executable(
   dependencies: dependency('threads'),
   build_by_default: false,
 )
+executable(
+  'empty_hooks',
+  'empty_hooks.c',
+  dependencies: libbpf,
+  build_by_default: get_option('tests'),
+)

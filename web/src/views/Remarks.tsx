@@ -14,7 +14,7 @@ import { Sentence } from "./Sentence";
 
 const GAPS_IN_SIGHT = 3;
 const FINDINGS_IN_SIGHT = 3;
-const WARNINGS = ["lost-events", "incomplete"];
+const WARNINGS = ["lost-events", "incomplete", "overhead"];
 
 function Gaps({ gaps }: { gaps: Gap[] }) {
   const words = gaps.map(

@@ -1,4 +1,4 @@
-//! An axum server that prints its port.
+//! An axum server that prints its port, which may also be given.
 
 use std::time::Duration;
 
@@ -11,8 +11,12 @@ async fn price() -> &'static str {
 
 #[tokio::main]
 async fn main() {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = std::env::args().nth(1).unwrap_or("0".into());
+    let address = format!("127.0.0.1:{port}");
+    let listener = tokio::net::TcpListener::bind(address).await.unwrap();
     println!("{}", listener.local_addr().unwrap().port());
-    let routes = Router::new().route("/", get(price));
+    let routes = Router::new()
+        .route("/", get(price))
+        .route("/ping", get(|| async { "pong" }));
     axum::serve(listener, routes).await.unwrap();
 }
