@@ -61,7 +61,7 @@ def aiohttp(port: int, folder: Path) -> list[str]:
 
 def redis_load(port: int, seconds: int) -> list[str]:
     count = str(80_000 * seconds)
-    return ["redis-benchmark", "-p", str(port), "-c", CONNECTIONS, "-n", count, "-t", "get", "-q"]
+    return ["redis-benchmark", "-p", str(port), "-c", CONNECTIONS, "-n", count, "-t", "get"]
 
 
 def http_load(port: int, seconds: int) -> list[str]:
@@ -96,16 +96,30 @@ def is_listening(port: int) -> bool:
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-def rate_of(load: list[str]) -> float:
+def answered(load: list[str]) -> tuple[int, float]:
+    """How many requests, and how many a second."""
     output, _ = timed(on_cpu(-1, load))
-    found = re.search(r"Requests/sec: +([\d.]+)|([\d.]+) requests per second", output)
-    if not found or "Non-2xx" in output:
+    count = re.search(r"(\d+) requests (in|completed)", output)
+    rate = re.search(r"Requests/sec: +([\d.]+)|([\d.]+) requests per second", output)
+    if not count or not rate or "Non-2xx" in output:
         sys.exit(f"bench: {load[0]} was not answered:\n{output}")
-    return float(found[1] or found[2])
+    return int(count[1]), float(rate[1] or rate[2])
 
 
-def run(server: Server, tracer: Tracer, seconds: int, folder: Path) -> tuple[float, int | None]:
-    """Requests per second, and lost events."""
+def cpu_us(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1000
+
+
+@dataclass
+class Run:
+    rate: float
+    server_us: float  # CPU time per request, which a hypervisor disturbs far less than the rate
+    tracer_us: float
+    lost_events: int | None = None
+
+
+def run(server: Server, tracer: Tracer, seconds: int, folder: Path) -> Run:
     port, trace, pid_file, log = free_port(), folder / "trace", folder / "pid", folder / "log"
     announcing = ["sh", "-c", 'echo $$ > "$0"; exec "$@"', str(pid_file)]
     command = tracer.command([*announcing, *on_cpu(0, server.command(port, folder))], trace)
@@ -114,25 +128,36 @@ def run(server: Server, tracer: Tracer, seconds: int, folder: Path) -> tuple[flo
             if launcher.poll() is not None:
                 sys.exit(f"bench: the server did not start:\n{log.read_text()}")
             time.sleep(0.05)
+        pids = int(pid_file.read_text()), launcher.pid
         try:
             time.sleep(0.3)  # for the tracer to finish with the start-up
-            rate = rate_of(server.load(port, seconds))
+            before = [cpu_us(pid) for pid in pids]
+            count, rate = answered(server.load(port, seconds))
+            own, other = ((cpu_us(pid) - us) / count for pid, us in zip(pids, before, strict=True))
         finally:
-            os.kill(int(pid_file.read_text()), signal.SIGTERM)
-    lost = tracer.lost_events(trace) if tracer.lost_events else None
+            os.kill(pids[0], signal.SIGTERM)
+    result = Run(rate, own, other, tracer.lost_events(trace) if tracer.lost_events else None)
     trace.unlink(missing_ok=True)
-    return rate, lost
+    return result
 
 
-def print_table(title: str, runs: dict[str, list[tuple[float, int | None]]]) -> None:
-    alone = [rate for rate, _ in runs.pop(UNTRACED)]
-    print(f"\n{title} answers {spread(alone)} requests a second untraced.")
-    row = "{:16}{:28}{}".format
-    print(row("", "throughput lost, %", "lost events"))
+def print_table(title: str, runs: dict[str, list[Run]]) -> None:
+    alone = runs.pop(UNTRACED)
+    print(
+        f"\nUntraced, {title} answers {spread([run.rate for run in alone])} requests a second,"
+        f" with {spread([run.server_us for run in alone], 1)} µs of CPU time each."
+    )
+    row = "{:16}{:24}{:24}{:24}{}".format
+    print(
+        row("", "throughput lost, %", "µs added in the server", "µs in the tracer", "lost events")
+    )
     for name, traced in runs.items():
-        percent = [100 - 100 * rate / base for (rate, _), base in zip(traced, alone, strict=True)]
-        lost = [count for _, count in traced if count is not None]
-        print(row(name, spread(percent, 1), spread(lost) if lost else "-"), flush=True)
+        pairs = list(zip(traced, alone, strict=True))
+        percent = spread([100 - 100 * run.rate / base.rate for run, base in pairs], 1)
+        added = spread([run.server_us - base.server_us for run, base in pairs], 1)
+        own = spread([run.tracer_us for run in traced], 1)
+        lost = [run.lost_events for run in traced if run.lost_events is not None]
+        print(row(name, percent, added, own, spread(lost) if lost else "-"), flush=True)
 
 
 def main() -> None:

@@ -19,7 +19,16 @@ MOUNT_TRACEFS = (
     ' exec "$@"'
 )
 WITH_TRACEFS = ["unshare", "--mount", "--propagation=private", "sh", "-c", MOUNT_TRACEFS, "sh"]
-PERF_RECORD = "perf record -q --no-buildid-cache -e sched:sched_switch -e sched:sched_waking".split()
+PERF_RECORD = [
+    "perf",
+    "record",
+    "-q",
+    "--no-buildid-cache",
+    "-e",
+    "sched:sched_switch",
+    "-e",
+    "sched:sched_waking",
+]
 COUNT_STACKS = """
 tracepoint:sched:sched_switch /pid == cpid || curtask->real_parent->tgid == cpid/ {
     @waiters[kstack, ustack] = count();
