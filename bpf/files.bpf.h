@@ -37,7 +37,7 @@ static __always_inline __u64 file_at(struct task_struct *task, __u32 descriptor)
     struct fdtable *table = task->files->fdt;
     __u64 file = 0;
     if (descriptor < table->max_fds)
-        bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + descriptor);
+        read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + descriptor);
     return file;
 }
 
@@ -251,8 +251,7 @@ __noinline int identify_file(__u64 file_address, struct open_file *file)
         file->type = FILE_PIDFD;
     } else if (filesystem == ANON_INODE_FS_MAGIC) {
         __u64 name = 0;
-        bpf_probe_read_kernel(&name, sizeof(name),
-                              BPF_CORE_READ(opened, f_path.dentry, d_name.name));
+        read_kernel(&name, sizeof(name), BPF_CORE_READ(opened, f_path.dentry, d_name.name));
         file->type = name == 0x6466746e6576655bULL /* "[eventfd" */ ? FILE_EVENTFD : FILE_ANONYMOUS;
         file->key = hash_mix(hash_mix(1, file->object), name);
     } else {

@@ -5,16 +5,20 @@ endif
 
 libbpf = dependency('libbpf', version: '>= 1.0')
 
-bpf_object = custom_target(
-  input: 'whywait.bpf.c',
-  output: 'whywait.bpf.o',
-  depfile: 'whywait.bpf.d',
-  command: [
-    find_program('clang', native: true),
-    '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall',
-    get_option('werror') ? ['-Werror'] : [],
-    '-D__TARGET_ARCH_' + bpf_architectures[host_machine.cpu_family()],
-    '-idirafter', libbpf.get_variable(pkgconfig: 'includedir'),
-    '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
-  ],
-)
+# See reads.bpf.h for why there are two.
+bpf_objects = []
+foreach name, flags : {'whywait': [], 'whywait_direct': ['-DDIRECT_READS']}
+  bpf_objects += custom_target(
+    input: 'whywait.bpf.c',
+    output: name + '.bpf.o',
+    depfile: name + '.bpf.d',
+    command: [
+      find_program('clang', native: true),
+      '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', '-fno-strict-aliasing', flags,
+      get_option('werror') ? ['-Werror'] : [],
+      '-D__TARGET_ARCH_' + bpf_architectures[host_machine.cpu_family()],
+      '-idirafter', libbpf.get_variable(pkgconfig: 'includedir'),
+      '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
+endforeach

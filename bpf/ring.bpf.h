@@ -3,7 +3,7 @@
 // Records are built in the ring itself: an interrupt could clobber per-CPU scratch space.
 #pragma once
 
-#include "kernel.h"
+#include "reads.bpf.h"
 #include "records.h"
 
 const volatile struct settings settings;

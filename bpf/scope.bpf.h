@@ -32,14 +32,6 @@ static __always_inline __u8 *mark_of_tid(__u32 tid)
     return page ? &page->marks[tid % TIDS_PER_PAGE] : NULL;
 }
 
-static __always_inline __u64 address_of(const void *pointer)
-{
-    // Reading the pointer back as data makes it a number to the verifier.
-    __u64 address = 0;
-    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
-    return address;
-}
-
 static __always_inline struct upid *number_at_level(struct pid *pid, __u32 level)
 {
     return (void *)pid + bpf_core_field_offset(pid->numbers) +

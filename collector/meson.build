@@ -1,5 +1,5 @@
 embedded_bpf = custom_target(
-  input: bpf_object,
+  input: bpf_objects,
   output: ['bpf_object.c', 'bpf_object.h'],
   command: embed,
 )

@@ -81,12 +81,17 @@ static struct bpf_map *map(struct probes *probes, const char *name)
     return bpf_object__find_map_by_name(probes->object, name);
 }
 
-// Hooks that only refine the picture are left out where the kernel lacks them.
-static void choose_programs(struct probes *probes, const struct settings *settings)
+static bool kernel_has(GBytes *kernel_types, const char *name)
 {
-    g_autofree char *kernel_types = NULL;
     size_t size = 0;
-    g_file_get_contents(KERNEL_TYPES, &kernel_types, &size, NULL);
+    const void *types = kernel_types ? g_bytes_get_data(kernel_types, &size) : NULL;
+    return types && memmem(types, size, name, strlen(name) + 1);
+}
+
+// Hooks that only refine the picture are left out where the kernel lacks them.
+static void choose_programs(struct probes *probes, const struct settings *settings,
+                            GBytes *kernel_types)
+{
     static const char *const optional[] = {"io_uring_task_add", "irq_work", "contention",
                                            "call_function", "sk_data_ready"};
     struct bpf_program *hook;
@@ -97,8 +102,7 @@ static void choose_programs(struct probes *probes, const struct settings *settin
         const char *tracepoint = strchr(bpf_program__section_name(hook), '/');
         for (size_t i = 0; tracepoint && i < G_N_ELEMENTS(optional); i++) {
             g_autofree char *type = g_strconcat("btf_trace_", tracepoint + 1, NULL);
-            if (g_str_has_prefix(tracepoint + 1, optional[i]) &&
-                !(kernel_types && memmem(kernel_types, size, type, strlen(type) + 1)))
+            if (g_str_has_prefix(tracepoint + 1, optional[i]) && !kernel_has(kernel_types, type))
                 bpf_program__set_autoload(hook, false);
         }
     }
@@ -141,6 +145,24 @@ static int on_record(void *data, void *record, size_t size)
     return --probes->records_left ? 0 : -EAGAIN;
 }
 
+// Returns 0 or a negative error number.
+static int load_object(struct probes *probes, const struct settings *settings, GBytes *kernel_types,
+                       const char *image, size_t size)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "whywait");
+    bpf_object__close(probes->object);
+    probes->object = bpf_object__open_mem(image, size, &options);
+    if (!probes->object)
+        return -errno;
+    choose_programs(probes, settings, kernel_types);
+    int result = bpf_map__set_initial_value(map(probes, ".rodata"), settings, sizeof(*settings));
+    result = result ?: bpf_map__set_max_entries(map(probes, "ring"), settings->ring_bytes);
+    result =
+        result
+            ?: bpf_map__set_max_entries(map(probes, "perf_counters"), probes->cpus * COUNTER_SLOTS);
+    return result ?: bpf_object__load(probes->object);
+}
+
 static bool load(struct probes *probes, struct settings *settings, GError **error)
 {
     struct stat namespace = {0};
@@ -151,17 +173,20 @@ static bool load(struct probes *probes, struct settings *settings, GError **erro
         settings->call_classes[number] = syscall_numbered(number)->class;
 
     libbpf_set_print(log_if_asked);
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "whywait");
-    probes->object =
-        bpf_object__open_mem(embedded_whywait_bpf_o, embedded_whywait_bpf_o_size, &options);
-    if (!probes->object)
-        return refused(error, "read the BPF programs", errno);
-    choose_programs(probes, settings);
-    int result = bpf_map__set_initial_value(map(probes, ".rodata"), settings, sizeof(*settings))
-                     ?: bpf_map__set_max_entries(map(probes, "ring"), settings->ring_bytes)
-                     ?: bpf_map__set_max_entries(map(probes, "perf_counters"), probes->cpus * COUNTER_SLOTS)
- ?: bpf_object__load(probes->object)
- ?: counters_install(probes->counters, bpf_map__fd(map(probes, "perf_counters")));
+    char *types = NULL;
+    size_t size = 0;
+    g_autoptr(GBytes) kernel_types = g_file_get_contents(KERNEL_TYPES, &types, &size, NULL)
+                                         ? g_bytes_new_take(types, size)
+                                         : NULL;
+    int result = -ENOTSUP;
+    if (kernel_has(kernel_types, "bpf_rdonly_cast"))
+        result = load_object(probes, settings, kernel_types, embedded_whywait_direct_bpf_o,
+                             embedded_whywait_direct_bpf_o_size);
+    if (result)
+        result = load_object(probes, settings, kernel_types, embedded_whywait_bpf_o,
+                             embedded_whywait_bpf_o_size);
+    if (!result)
+        result = counters_install(probes->counters, bpf_map__fd(map(probes, "perf_counters")));
     if (result)
         return refused(error, "load the BPF programs", -result);
     probes->ring = ring_buffer__new(bpf_map__fd(map(probes, "ring")), on_record, probes, NULL);

@@ -12,7 +12,7 @@ from commands import Word, succeeds
 from tally import Tally
 
 BPF_SOURCE = "bpf/whywait.bpf.c"
-BPF_FLAGS = ["-target", "bpf", "-mcpu=v3", "-O2", "-g", "-Wall", "-Werror"]
+BPF_FLAGS = ["-target", "bpf", "-mcpu=v3", "-O2", "-g", "-Wall", "-Werror", "-DDIRECT_READS"]
 
 
 def is_generated(folder: Path) -> bool:
