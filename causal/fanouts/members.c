@@ -265,6 +265,37 @@ static GPtrArray *sort_into_kinds(struct survey *survey, const struct family *fa
     return kinds;
 }
 
+// A thread that has woken its joiner can be kept from its last switch for a long while.
+static bool is_joined(struct analysis *analysis, uint32_t parent, const struct child *child,
+                      int64_t by)
+{
+    enum { MOST_SPANS = 8 };
+    struct span span = {.start = by};
+    for (int i = 0; i < MOST_SPANS && span.start > child->born &&
+                    span_before(analysis->spans, parent, span.start, &span);
+         i++)
+        if (span.cause == CAUSE_JOIN && span.waker.actor == child->actor)
+            return true;
+    return false;
+}
+
+// How many children come before the first that was born after all the earlier ones had ended.
+static size_t count_overlapping(struct analysis *analysis, uint32_t parent,
+                                struct child *const *children, size_t count)
+{
+    const struct child *last = children[0];
+    int64_t others_end = 0;
+    for (size_t i = 1; i < count; i++) {
+        const struct child *next = children[i];
+        if (next->born >= others_end &&
+            (next->born >= last->ended || is_joined(analysis, parent, last, next->born)))
+            return i;
+        others_end = MAX(others_end, MIN(next->ended, last->ended));
+        last = next->ended > last->ended ? next : last;
+    }
+    return count;
+}
+
 GPtrArray *crews_of(struct analysis *analysis, const struct subject *subject,
                     const struct family *family, int64_t least_ns, int64_t *budget)
 {
@@ -279,11 +310,10 @@ GPtrArray *crews_of(struct analysis *analysis, const struct subject *subject,
         drop_strangers(analysis->names, kind);
         struct child *const *children = (struct child *const *)kind->pdata;
         for (size_t first = 0, end = 0; first < kind->len; first = end) {
-            int64_t on_path = 0, last_end = INT64_MAX;
-            for (; end < kind->len && children[end]->born < last_end; end++) {
-                last_end = MAX(end == first ? 0 : last_end, children[end]->ended);
-                on_path += children[end]->on_path;
-            }
+            end += count_overlapping(analysis, family->parent, children + first, kind->len - first);
+            int64_t on_path = 0;
+            for (size_t j = first; j < end; j++)
+                on_path += children[j]->on_path;
             if (end - first > 1 && on_path >= least_ns)
                 add_crew(crews, survey, family->parent, children + first, end - first, budget);
         }
