@@ -48,8 +48,15 @@ def test_run_time_is_the_kernels(relay, name):
         relay.actor(name).id,
         relay.moment(f"{name}.before"),
     )
-    # The kernel leaves out time stolen by a hypervisor, and starts a turn's clock a little earlier.
-    assert ran == pytest.approx(relay.measured[f"{name}.ran"], rel=0.1, abs=3 * SCALE * MS)
+    # The kernel starts a turn's clock a little earlier, and leaves out what a hypervisor took.
+    kernels = relay.measured[f"{name}.ran"]
+    margin = max(0.1 * kernels, 3 * SCALE * MS)
+    assert kernels - margin <= ran <= kernels + margin + relay.capture["stolen_ns"]
+
+
+def test_cpu_time_is_that_of_the_running_segments(relay):
+    (ran,) = relay.column("SELECT sum(running_ns) FROM actors WHERE kind = 'thread'")
+    assert relay.capture["cpu_ns"] == pytest.approx(ran, rel=0.1)
 
 
 def test_wakers_are_those_that_perf_saw(relay, folder):
@@ -81,3 +88,4 @@ def test_a_hand_off_fits_its_budget_with_nothing_lost(folder):
     query = "SELECT count(*) FROM messages WHERE bytes = 1 AND sender_id != receiver_id"
     assert trace.column(query) == [hand_offs]
     assert trace.file.stat().st_size / hand_offs <= 190
+    assert 1000 * hand_offs < trace.capture["overhead_ns"] < 5000 * hand_offs

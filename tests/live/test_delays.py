@@ -35,7 +35,10 @@ def test_a_lock_s_delay_is_spent_while_it_is_held(folder):
 
 def test_every_kernel_program_loads(folder):
     flags = ["-J", "0@func:main", "--span", "main", "--counters", "software"]
-    trace = record(folder / "everything.db", WORKLOADS / "job", "job", 10, flags=flags)
+    job, debug = [WORKLOADS / "job", "job", 10], ["env", "WHYWAIT_DEBUG=1"]
+    trace = record(folder / "everything.db", *job, flags=flags, prefix=debug)
+    # Otherwise the slower build of the programs would stand in unnoticed.
+    assert "failed to load" not in trace.errors
     assert "timer" in {wait.cause for wait in trace.waits("job")}
 
 
