@@ -113,9 +113,9 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
     struct db *db = search->analysis->db;
     const struct step *anchor = last;
     int64_t waited = 0;
-    sqlite3_stmt *messages = messages_before(db, actor, last->end);
+    struct scan messages = messages_before(db, actor, last->end);
     struct message message;
-    bool has_message = message_next(db, messages, &message);
+    bool has_message = message_next(&messages, &message);
     struct span span = {.start = last->end};
     int64_t parked_since = INT64_MAX;
     while (span.start > path->subject.from &&
@@ -139,7 +139,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
         struct branch branch = {.join_step = anchor - path_step(path, 0),
                                 .slack_is_least = span.flags & SPAN_ANY};
         for (; has_message && message.read.ts >= span.start;
-             has_message = message_next(db, messages, &message)) {
+             has_message = message_next(&messages, &message)) {
             branch.slack = waited + message.read.ts - message.arrived;
             branch.link = message.cause == CAUSE_JOIN ? LINK_JOIN : LINK_MESSAGE;
             branch.inferred = message.flags & MESSAGE_INFERRED;
@@ -167,7 +167,6 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
         consider(search, &span.waker, branch);
         waited += span.woke - span.start;
     }
-    sqlite3_reset(messages);
 }
 
 // What a child itself did last, without following its waits anywhere.
@@ -247,10 +246,10 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
         path_walk(search->analysis->db, search->analysis->spans, subject,
                   &(struct walk_limit){.stop = has_met_path, .data = path, .max_steps = most});
     if (branch->own_wait.actor) {
-        g_array_append_val(branch->chain->steps, branch->own_wait);
+        spool_append(branch->chain->steps, &branch->own_wait);
         branch->chain->subject.end = branch->chain->subject.to = branch->end;
     }
-    const GArray *steps = branch->chain->steps;
+    const struct spool *steps = branch->chain->steps;
     branch->start = steps->len ? path_step(branch->chain, 0)->start : branch->end;
     branch->chain->subject.start = branch->chain->subject.from = branch->start;
     branch->peer = branch->peer ?: main_peer(branch->chain);

@@ -162,8 +162,8 @@ static void write_slices(struct export *export, uint32_t actor)
 {
     struct db *db = export->analysis->db;
     struct span span;
-    for (sqlite3_stmt *row = spans_between(db, actor, export->from, export->to);
-         span_next(db, row, &span);) {
+    for (struct span_scan rows = spans_between(db, actor, export->from, export->to);
+         span_next(&rows, &span);) {
         write_phase(
             export, &span,
             (struct step){.start = span.start,
@@ -205,13 +205,13 @@ static void write_flows(struct export *export, uint32_t actor)
 {
     struct db *db = export->analysis->db;
     struct span span;
-    for (sqlite3_stmt *row = spans_between(db, actor, export->from, export->to);
-         span_next(db, row, &span);)
+    for (struct span_scan rows = spans_between(db, actor, export->from, export->to);
+         span_next(&rows, &span);)
         write_flow(export, &span.waker, (struct reading){actor, span.woke}, wake_link(&span),
                    span.flags & SPAN_INFERRED);
     struct message input;
-    for (sqlite3_stmt *row = messages_before(db, actor, export->to);
-         message_next(db, row, &input) && input.read.ts >= export->from;)
+    for (struct scan rows = messages_before(db, actor, export->to);
+         message_next(&rows, &input) && input.read.ts >= export->from;)
         if (!(input.flags & MESSAGE_WOKE))
             write_flow(export, &input.sender, input.read,
                        input.cause == CAUSE_JOIN ? LINK_JOIN : LINK_MESSAGE,

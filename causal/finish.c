@@ -10,19 +10,22 @@
 #include "causal/reconstruct.h"
 #include "causal/timeline.h"
 #include "causal/waypoints.h"
+#include "store/btree/load.h"
 #include "store/eras.h"
+#include "store/id_map.h"
+#include "store/progress.h"
 #include "store/trace.h"
 
-static void store_sites(struct analysis *analysis)
+// `stacks` holds those of the spans.
+static void store_sites(struct analysis *analysis, GHashTable *stacks)
 {
     struct db *db = analysis->db;
-    sqlite3_stmt *row =
-        db_query(db, "SELECT id FROM _stacks WHERE id IN (SELECT stack_id FROM _spans)"
-                     " OR id IN (SELECT waker_stack_id FROM _spans)"
-                     " OR id IN (SELECT stack_id FROM _lock_waits)"
-                     " OR id IN (SELECT stack_id FROM _samples)");
+    sqlite3_stmt *row = db_query(db, "SELECT id, id IN (SELECT stack_id FROM _lock_waits)"
+                                     " OR id IN (SELECT stack_id FROM _samples) FROM _stacks");
     while (db_next(db, row)) {
         uint32_t stack = sqlite3_column_int64(row, 0);
+        if (!sqlite3_column_int(row, 1) && !id_map_get(stacks, stack))
+            continue;
         const struct named_frame *site = catalog_site(analysis->names, stack);
         g_autofree char *label = site ? frame_label(site) : NULL;
         db_run(db, "INSERT INTO _sites VALUES (?, ?)", DB_INT(stack), DB_TEXT(label));
@@ -31,16 +34,23 @@ static void store_sites(struct analysis *analysis)
 
 static void store_path(struct db *db, const struct path *path)
 {
-    struct db_batch *batch = db_batch_new(db, "_path", 9);
+    PHASE("storing the path");
+    struct load *load = load_begin(db, "_path", true);
     for (size_t i = 0; i < path->steps->len; i++) {
         const struct step *step = path_step(path, i);
-        db_batch_add(batch,
-                     (int64_t[]){step->start, step->end - step->start, step->actor, step->state,
-                                 null_if_zero(step->cause), (step->flags & STEP_INFERRED) != 0,
-                                 null_if_zero(step->node), null_if_zero(step->resource),
-                                 null_if_zero(step->stack)});
+        const int64_t row[] = {step->start,
+                               step->end - step->start,
+                               step->actor,
+                               step->state,
+                               null_if_zero(step->cause),
+                               (step->flags & STEP_INFERRED) != 0,
+                               null_if_zero(step->node),
+                               null_if_zero(step->resource),
+                               null_if_zero(step->stack)};
+        load_row(load, row, G_N_ELEMENTS(row));
+        progress_at((int64_t)i, (int64_t)path->steps->len);
     }
-    db_batch_finish(batch);
+    load_finish(load);
 }
 
 static void store_summary(struct db *db, const char *name, char *document)
@@ -77,11 +87,12 @@ static bool build(const char *raw_path, const char *path, GError **error)
         return false;
     g_autoptr(analysis_t) analysis = analysis_new(trace);
     trace_copy_names(trace, raw_path);
-    if (!reconstruct(raw, trace, error))
+    g_autoptr(GHashTable) stacks = id_map_new(NULL);
+    if (!reconstruct(raw, trace, stacks, error))
         return false;
     trace_set(trace, "lost_events", DB_INT(db_int(trace, 0, "SELECT sum(lost_events) FROM gaps")));
     eras_store(trace);
-    store_sites(analysis);
+    store_sites(analysis, stacks);
     if (!store_default_subject(analysis, error))
         return false;
     trace_set(trace, "finished", DB_INT(true));

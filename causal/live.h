@@ -97,7 +97,9 @@ struct life {
 
 struct live {
     struct db *db;
-    struct db_batch *spans, *messages, *releases, *samples, *counts;
+    struct row_writer *rows;
+    struct db_batch *ended_lives, *releases, *samples, *counts;
+    GHashTable *stacks; // set: those of the spans
     struct turns *turns;
     int64_t now;
     int64_t gap_end; // nothing at or before this may be a cause; -1 before any gap

@@ -155,7 +155,7 @@ static void record(struct live *live, struct life *life, struct message *message
     life->span.flags |= begins;
     message->read = (struct reading){life->actor, live->now};
     message->serial = life->span.serial;
-    message_batch_add(live->messages, message);
+    row_writer_message(live->rows, message);
 }
 
 void record_join(struct live *live, struct life *life, struct origin child, uint32_t flags)

@@ -144,13 +144,13 @@ static void resume(struct walk *walk, const struct waypoint *point)
     walk->link = point->link;
 }
 
-static void reverse(GArray *steps)
+static void reverse(struct path *path)
 {
-    struct step *first = (struct step *)steps->data;
-    for (size_t i = 0; i < steps->len / 2; i++) {
-        struct step swapped = first[i];
-        first[i] = first[steps->len - 1 - i];
-        first[steps->len - 1 - i] = swapped;
+    for (size_t i = 0, count = path->steps->len; i < count / 2; i++) {
+        struct step *early = path_step(path, i), *late = path_step(path, count - 1 - i);
+        struct step swapped = *early;
+        *early = *late;
+        *late = swapped;
     }
 }
 
@@ -159,7 +159,7 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
 {
     struct path *path = g_new(struct path, 1);
     *path = (struct path){.subject = subject,
-                          .steps = g_array_new(false, false, sizeof(struct step)),
+                          .steps = spool_new(sizeof(struct step)),
                           .vias = g_array_new(false, true, sizeof(struct via)),
                           .waypoints = g_array_new(false, false, sizeof(struct waypoint)),
                           .samples = g_array_new(false, false, sizeof(struct path_sample))};
@@ -193,7 +193,7 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
         }
         idle_moves = walk.now < before ? 0 : idle_moves;
     }
-    reverse(path->steps);
+    reverse(path);
     path->first_link = walk.link;
     g_array_unref(walk.exits);
     g_hash_table_unref(walk.via_ids);
@@ -205,7 +205,7 @@ void path_free(struct path *path)
 {
     if (!path)
         return;
-    g_array_unref(path->steps);
+    spool_free(path->steps);
     g_array_unref(path->vias);
     g_array_unref(path->samples);
     g_array_unref(path->waypoints);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "store/rows.h"
+#include "store/spool.h"
 
 struct subject {
     uint32_t actor;     // where the walk starts
@@ -72,7 +73,7 @@ struct waypoint {
 
 struct path {
     struct subject subject;
-    GArray *steps;        // struct step, earliest first
+    struct spool *steps;  // struct step, earliest first
     GArray *vias;         // struct via; element 0 is unused
     GArray *samples;      // struct path_sample, by step
     GArray *waypoints;    // struct waypoint, latest first, some thousand steps apart
@@ -97,7 +98,7 @@ const struct step *path_step_before(const struct path *path, int64_t ts);
 
 static inline struct step *path_step(const struct path *path, size_t index)
 {
-    return &g_array_index(path->steps, struct step, index);
+    return spool_at(path->steps, index);
 }
 
 static inline const struct via *path_via(const struct path *path, uint32_t id)

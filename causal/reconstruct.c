@@ -113,12 +113,13 @@ static void handle(const struct event *event, void *data)
         handlers[event->kind](live, event);
 }
 
-bool reconstruct(struct db *raw, struct db *trace, GError **error)
+bool reconstruct(struct db *raw, struct db *trace, GHashTable *stacks, GError **error)
 {
     struct live live = {
         .db = trace,
-        .spans = span_batch_new(trace),
-        .messages = message_batch_new(trace),
+        .rows = row_writer_new(trace),
+        .ended_lives = db_batch_new(trace, "_lives", 11),
+        .stacks = stacks,
         .releases = db_batch_new(trace, "_releases", 4),
         .samples = db_batch_new(trace, "_samples", 3),
         .counts = db_batch_new(trace, "_counts", 3 + COUNTS_PER_EVENT),
@@ -151,13 +152,13 @@ bool reconstruct(struct db *raw, struct db *trace, GError **error)
 
     turns_finish(live.turns);
     lock_tracker_finish(live.locks);
-    struct db_batch *batches[] = {live.spans, live.messages, live.releases, live.samples,
-                                  live.counts};
+    struct db_batch *batches[] = {live.ended_lives, live.releases, live.samples, live.counts};
     for (size_t i = 0; i < G_N_ELEMENTS(batches); i++)
         db_batch_finish(batches[i]);
     GHashTable *maps[] = {live.lives,    live.ends,    live.outsiders,
                           live.channels, live.holders, live.cpus};
     for (size_t i = 0; i < G_N_ELEMENTS(maps); i++)
         g_hash_table_unref(maps[i]);
+    row_writer_finish(live.rows);
     return replayed && db_check(trace, error);
 }

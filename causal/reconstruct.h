@@ -8,5 +8,6 @@
 #include "store/db.h"
 
 // Reads `raw`'s events and fills the span, message and life tables of `trace`, which already has
-// the names. They may be the same database.
-bool reconstruct(struct db *raw, struct db *trace, GError **error);
+// the names.
+// Adds the stacks that spans refer to to `stacks`, a set of ids.
+bool reconstruct(struct db *raw, struct db *trace, GHashTable *stacks, GError **error);

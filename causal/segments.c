@@ -72,6 +72,12 @@ static bool is_idleness(const struct span *span)
     }
 }
 
+static void note_stack(struct live *live, uint32_t stack)
+{
+    if (stack)
+        g_hash_table_add(live->stacks, GSIZE_TO_POINTER(stack));
+}
+
 static void close_span(struct live *live, struct life *life)
 {
     struct span *span = &life->span;
@@ -96,7 +102,9 @@ static void close_span(struct live *live, struct life *life)
     // An edge needs a node to lead to.
     if (span->woke == span->end)
         span->waker = (struct origin){0};
-    span_batch_add(live->spans, span);
+    row_writer_span(live->rows, span);
+    note_stack(live, span->stack);
+    note_stack(live, span->waker.stack);
     note_uncounted(live, life, span->end);
     track_add_span(live->db, &life->track, span);
 }
@@ -154,9 +162,9 @@ void end_life(struct live *live, struct life *life, bool exited)
     locks_at_end(live, life);
     close_span(live, life);
     track_finish(live->db, &life->track, life->actor);
-    db_run(live->db, "INSERT INTO _lives VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-           DB_INT(life->actor), DB_INT(life->born), DB_INT(live->now), DB_INT(exited),
-           DB_INT(life->time_in[STATE_RUNNING]), DB_INT(life->time_in[STATE_READY]),
-           DB_INT(life->time_in[STATE_WAITING]), DB_INT(life->time_in[STATE_UNKNOWN]),
-           DB_INT(life->held_up), DB_INT(life->blocked_count), DB_INT(life->preempted_count));
+    db_batch_add(live->ended_lives,
+                 (int64_t[]){life->actor, life->born, live->now, exited,
+                             life->time_in[STATE_RUNNING], life->time_in[STATE_READY],
+                             life->time_in[STATE_WAITING], life->time_in[STATE_UNKNOWN],
+                             life->held_up, life->blocked_count, life->preempted_count});
 }

@@ -13,11 +13,10 @@ static bool is_under_contention(const struct path *path, const struct step *step
 
 static bool last_request_read(struct db *db, uint32_t actor, int64_t ts, struct message *read)
 {
-    sqlite3_stmt *row = messages_before(db, actor, ts);
+    struct scan rows = messages_before(db, actor, ts);
     bool found = false;
-    for (int i = 0; !found && i < MOST_READS && message_next(db, row, read); i++)
+    for (int i = 0; !found && i < MOST_READS && message_next(&rows, read); i++)
         found = read->flags & MESSAGE_REQUEST;
-    sqlite3_reset(row);
     return found;
 }
 

@@ -227,8 +227,8 @@ static cJSON *wakes_json(const struct sheet *sheet)
         if (lane->is_process)
             continue;
         struct span span;
-        for (sqlite3_stmt *row = spans_between(db, lane->actor, grid->start, grid->end);
-             span_next(db, row, &span);) {
+        for (struct span_scan rows = spans_between(db, lane->actor, grid->start, grid->end);
+             span_next(&rows, &span);) {
             if (span.waker.serial && span.woke >= grid->start && span.woke < grid->end &&
                 ++count <= MAX_WAKES)
                 add_wake(wakes, sheet, &span);

@@ -53,8 +53,8 @@ static size_t paint_spans(struct db *db, struct brush *brush, uint32_t actor, st
 {
     size_t count = 0;
     struct span span;
-    for (sqlite3_stmt *row = spans_between(db, actor, brush->now, brush->end);
-         span_next(db, row, &span); count += 3) {
+    for (struct span_scan rows = spans_between(db, actor, brush->now, brush->end);
+         span_next(&rows, &span); count += 3) {
         brush->now = MAX(brush->now, span.start);
         paint_until(brush, span.woke, span.flags & SPAN_UNKNOWN ? STATE_UNKNOWN : STATE_WAITING,
                     cells, NULL);

@@ -21,7 +21,7 @@ static void put_under_queue(struct path *path, const struct request *request, in
         copy.outer += queue;
         g_array_append_val(path->vias, copy);
     }
-    GArray *steps = g_array_sized_new(false, false, sizeof(struct step), path->steps->len + 2);
+    struct spool *steps = spool_new(sizeof(struct step));
     for (size_t i = 0; i < path->steps->len; i++) {
         struct step step = *path_step(path, i);
         const int64_t cuts[] = {step.start, CLAMP(from, step.start, step.end),
@@ -34,10 +34,10 @@ static void put_under_queue(struct path *path, const struct request *request, in
             piece.via += part == 1 ? queue : 0;
             piece.flags |= part == 1 ? STEP_INFERRED : 0;
             if (piece.start < piece.end)
-                g_array_append_val(steps, piece);
+                spool_append(steps, &piece);
         }
     }
-    g_array_unref(path->steps);
+    spool_free(path->steps);
     path->steps = steps;
 }
 

@@ -33,7 +33,7 @@ void walk_emit(struct walk *walk, int64_t start, struct step step)
     step.link = walk->link;
     walk->now = start;
     walk->link = LINK_SEQUENCE;
-    GArray *steps = walk->path->steps;
+    struct spool *steps = walk->path->steps;
     struct step *next = steps->len ? path_step(walk->path, steps->len - 1) : NULL;
     if (next && next->flags & STEP_OVERDUE && next->actor == step.actor &&
         next->start == step.end && step.cause == CAUSE_TIMER && step.start < step.end &&
@@ -44,7 +44,7 @@ void walk_emit(struct walk *walk, int64_t start, struct step step)
         return;
     }
     if (step.start < step.end)
-        g_array_append_val(walk->path->steps, step);
+        spool_append(steps, &step);
 }
 
 void walk_emit_unknown(struct walk *walk, int64_t start, int64_t node)

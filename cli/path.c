@@ -35,7 +35,7 @@ static void print_path(struct analysis *analysis, const struct path *path)
 {
     g_autofree char *label = subject_label(analysis, path->subject);
     print_text(stdout, label);
-    printf(": %s in %u step%s\n\n%13s %13s  %-8s %-10s %s\n",
+    printf(": %s in %zu step%s\n\n%13s %13s  %-8s %-10s %s\n",
            DURATION(path->subject.to - path->subject.from), path->steps->len,
            path->steps->len == 1 ? "" : "s", "start (ms)", "length (ms)", "state", "cause",
            "actor");

@@ -2,12 +2,22 @@
 
 #include <string.h>
 
-enum { BATCH_ROWS = 32, BUSY_TIMEOUT_MS = 2000 };
+#include "store/progress.h"
+
+enum { BATCH_ROWS = 32, BUSY_TIMEOUT_MS = 2000, STEPS_BETWEEN_TICKS = 10000 };
+
+struct companion {
+    void *(*make)(struct db *);
+    GDestroyNotify release;
+    void *object;
+    struct companion *next;
+};
 
 struct db {
     sqlite3 *handle;
     GHashTable *statements; // address of the SQL text -> sqlite3_stmt
     char *failure;          // the first error, or NULL
+    struct companion *companions;
 };
 
 struct db_batch {
@@ -50,6 +60,31 @@ static void note_failure(struct db *db)
     db->failure = g_strdup(from_system ? g_strerror(system) : sqlite3_errmsg(db->handle));
 }
 
+void db_fail(struct db *db, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    db->failure = db->failure ?: g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+}
+
+void *db_companion(struct db *db, void *(*make)(struct db *), GDestroyNotify release)
+{
+    for (struct companion *known = db->companions; known; known = known->next)
+        if (known->make == make)
+            return known->object;
+    struct companion companion = {make, release, make(db), db->companions};
+    db->companions = g_memdup2(&companion, sizeof(companion));
+    return companion.object;
+}
+
+static int tick(void *unused)
+{
+    (void)unused;
+    progress_tick();
+    return SQLITE_OK;
+}
+
 static void finalize(void *statement)
 {
     sqlite3_finalize(statement);
@@ -67,6 +102,7 @@ struct db *db_open(const char *path, int sqlite_flags, GError **error)
         return NULL;
     }
     sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
+    sqlite3_progress_handler(db->handle, STEPS_BETWEEN_TICKS, tick, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     return g_steal_pointer(&db);
@@ -76,6 +112,11 @@ void db_close(struct db *db)
 {
     if (!db)
         return;
+    while (db->companions) {
+        g_autofree struct companion *first = db->companions;
+        db->companions = first->next;
+        first->release(first->object);
+    }
     g_hash_table_unref(db->statements);
     sqlite3_close(db->handle);
     g_free(db->failure);

@@ -19,6 +19,8 @@ bool fail_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 struct db;
 
+enum { DB_PAGE_SIZE = 4096 }; // of the files that we write
+
 struct db_value {
     int type; // an SQLITE_ type; 0 ends a list
     int64_t number;
@@ -36,6 +38,11 @@ void db_close(struct db *db);
 sqlite3 *db_handle(struct db *db);
 bool db_check(struct db *db, GError **error);
 bool db_failed(const struct db *db);
+// Makes this the sticky error, unless there is one.
+void db_fail(struct db *db, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+// What `make` returned when it was first given for this connection. It is freed on closing.
+void *db_companion(struct db *db, void *(*make)(struct db *), GDestroyNotify release);
 
 void db_script(struct db *db, const char *sql);
 sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct db_value *values);

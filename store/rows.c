@@ -1,20 +1,28 @@
 #include "store/rows.h"
 
-enum { SPAN_COLUMNS = 24, MESSAGE_COLUMNS = 13, CACHED_ACTORS = 256, CACHED_SPANS = 64 };
+#include "store/btree/sorter.h"
+#include "store/progress.h"
+
+enum { SPAN_COLUMNS = 24, MESSAGE_COLUMNS = 13, CACHED_ACTORS = 256, NEAR_SPANS = 4 };
 
 // Times from a damaged file are cut to this, so that sums of them cannot overflow.
 #define LATEST_NS (INT64_C(1) << 58)
 
-struct span_block {
-    uint32_t actor;
-    int count;
-    int64_t before; // the block holds the last `count` spans that start before this
-    struct span spans[CACHED_SPANS]; // latest first
+struct row_writer {
+    struct db *db;
+    struct sorter *spans, *messages;
+};
+
+// The span that was last found of some actor.
+struct bookmark {
+    struct scan rows;
+    int64_t before; // it is the last that starts before this
+    struct span span;
 };
 
 struct span_cursor {
     struct db *db;
-    struct span_block *blocks[CACHED_ACTORS];
+    struct bookmark marks[CACHED_ACTORS];
 };
 
 // Times and serials are stored as differences from the row's own, which SQLite packs smaller.
@@ -23,12 +31,25 @@ static int64_t difference(bool present, int64_t own, int64_t other)
     return present ? own - other : DB_NULL;
 }
 
-struct db_batch *span_batch_new(struct db *db)
+struct row_writer *row_writer_new(struct db *db)
 {
-    return db_batch_new(db, "_spans", SPAN_COLUMNS);
+    struct row_writer *writer = g_new(struct row_writer, 1);
+    *writer = (struct row_writer){db, sorter_new(SPAN_COLUMNS), sorter_new(MESSAGE_COLUMNS)};
+    return writer;
 }
 
-void span_batch_add(struct db_batch *batch, const struct span *span)
+void row_writer_finish(struct row_writer *writer)
+{
+    {
+        PHASE("storing the waits");
+        sorter_finish(writer->spans, writer->db, "_spans");
+    }
+    PHASE("storing the messages");
+    sorter_finish(writer->messages, writer->db, "_messages");
+    g_free(writer);
+}
+
+void row_writer_span(struct row_writer *writer, const struct span *span)
 {
     const struct origin *waker = &span->waker;
     const int64_t row[SPAN_COLUMNS] = {
@@ -57,15 +78,10 @@ void span_batch_add(struct db_batch *batch, const struct span *span)
         null_if_zero(span->behind[1]),
         null_if_zero(span->behind[2]),
     };
-    db_batch_add(batch, row);
+    sorter_add(writer->spans, row);
 }
 
-struct db_batch *message_batch_new(struct db *db)
-{
-    return db_batch_new(db, "_messages", MESSAGE_COLUMNS);
-}
-
-void message_batch_add(struct db_batch *batch, const struct message *message)
+void row_writer_message(struct row_writer *writer, const struct message *message)
 {
     const struct origin *sender = &message->sender;
     const int64_t row[MESSAGE_COLUMNS] = {
@@ -83,18 +99,32 @@ void message_batch_add(struct db_batch *batch, const struct message *message)
         null_if_zero(sender->request.actor),
         difference(sender->request.actor, message->read.ts, sender->request.ts),
     };
-    db_batch_add(batch, row);
+    sorter_add(writer->messages, row);
+}
+
+static void *open_spans(struct db *db)
+{
+    return tree_open(db, "_spans", SPAN_COLUMNS);
+}
+
+static void *open_messages(struct db *db)
+{
+    return tree_open(db, "_messages", MESSAGE_COLUMNS);
+}
+
+static struct scan spans_from(struct db *db, uint32_t actor, int64_t ts)
+{
+    return scan_from(db_companion(db, open_spans, (GDestroyNotify)tree_close), actor, ts);
 }
 
 struct columns {
-    sqlite3_stmt *row;
-    int next;
+    const int64_t *next;
 };
 
 static int64_t take(struct columns *columns)
 {
-    int64_t value = sqlite3_column_int64(columns->row, columns->next++);
-    return CLAMP(value, -LATEST_NS, LATEST_NS);
+    int64_t value = *columns->next++;
+    return value == DB_NULL ? 0 : CLAMP(value, -LATEST_NS, LATEST_NS);
 }
 
 static int64_t take_length(struct columns *columns)
@@ -105,7 +135,7 @@ static int64_t take_length(struct columns *columns)
 
 static bool is_present(const struct columns *columns)
 {
-    return sqlite3_column_type(columns->row, columns->next) != SQLITE_NULL;
+    return *columns->next != DB_NULL;
 }
 
 // Undoes difference().
@@ -122,9 +152,9 @@ static uint8_t take_cause(struct columns *columns)
     return cause < CAUSE_COUNT ? cause : CAUSE_UNKNOWN;
 }
 
-static void read_span(sqlite3_stmt *row, struct span *span)
+static void read_span(const int64_t *row, struct span *span)
 {
-    struct columns columns = {row, 0};
+    struct columns columns = {row};
     span->actor = take(&columns);
     span->start = take(&columns);
     span->serial = take(&columns);
@@ -159,77 +189,61 @@ struct span_cursor *span_cursor_new(struct db *db)
 
 void span_cursor_free(struct span_cursor *cursor)
 {
-    for (int i = 0; cursor && i < CACHED_ACTORS; i++)
-        g_free(cursor->blocks[i]);
     g_free(cursor);
 }
 
-static const struct span *find_in_block(const struct span_block *block, int64_t ts)
+// Moves the mark back to the last span before `ts`, if that is only a few rows away.
+static bool step_back_to(struct bookmark *mark, int64_t ts)
 {
-    int low = 0, high = block->count;
-    while (low < high) {
-        int middle = (low + high) / 2;
-        if (block->spans[middle].start < ts)
-            high = middle;
-        else
-            low = middle + 1;
+    int64_t row[SPAN_COLUMNS];
+    struct scan rows = mark->rows;
+    for (int i = 0; i < NEAR_SPANS && scan_back(&rows, row); i++) {
+        if (rows.key.ts < ts) {
+            *mark = (struct bookmark){.rows = rows, .before = ts};
+            read_span(row, &mark->span);
+            return true;
+        }
     }
-    return low < block->count ? &block->spans[low] : NULL;
-}
-
-static void fill_block(struct db *db, struct span_block *block, uint32_t actor, int64_t ts)
-{
-    // Read further ahead the longer the walk stays with this actor.
-    int wanted = block->actor == actor ? MIN(block->count * 2 + 2, CACHED_SPANS) : 2;
-    sqlite3_stmt *row = db_query(
-        db, "SELECT * FROM _spans WHERE actor_id = ? AND start_ns < ? ORDER BY start_ns DESC",
-        DB_INT(actor), DB_INT(ts));
-    block->actor = actor;
-    block->before = ts;
-    for (block->count = 0; block->count < wanted && db_next(db, row); block->count++)
-        read_span(row, &block->spans[block->count]);
-    sqlite3_reset(row);
+    return false;
 }
 
 bool span_before(struct span_cursor *cursor, uint32_t actor, int64_t ts, struct span *span)
 {
-    struct span_block **slot = &cursor->blocks[actor % CACHED_ACTORS];
-    if (!*slot)
-        *slot = g_new0(struct span_block, 1);
-    struct span_block *block = *slot;
-    const struct span *found =
-        block->actor == actor && ts <= block->before ? find_in_block(block, ts) : NULL;
-    if (!found) {
-        fill_block(cursor->db, block, actor, ts);
-        found = find_in_block(block, ts);
+    struct bookmark *mark = &cursor->marks[actor % CACHED_ACTORS];
+    bool is_behind = mark->rows.tree && mark->rows.key.owner == actor && ts <= mark->before;
+    if (!is_behind || (mark->rows.key.ts >= ts && !step_back_to(mark, ts))) {
+        struct bookmark fresh = {.rows = spans_from(cursor->db, actor, ts)};
+        if (!step_back_to(&fresh, ts))
+            return false;
+        *mark = fresh;
     }
-    if (found)
-        *span = *found;
-    return found;
+    // A start that was cut to fit might not be earlier.
+    if (mark->span.start >= ts)
+        return false;
+    *span = mark->span;
+    return true;
 }
 
-sqlite3_stmt *spans_between(struct db *db, uint32_t actor, int64_t from, int64_t to)
+struct span_scan spans_between(struct db *db, uint32_t actor, int64_t from, int64_t to)
 {
-    return db_query(db,
-                    "SELECT * FROM _spans WHERE actor_id = ?1 AND start_ns < ?3"
-                    " AND start_ns >= ifnull((SELECT max(start_ns) FROM _spans"
-                    "  WHERE actor_id = ?1 AND start_ns <= ?2), ?2) ORDER BY start_ns",
-                    DB_INT(actor), DB_INT(from), DB_INT(to));
+    int64_t row[SPAN_COLUMNS];
+    struct scan holder = spans_from(db, actor, from + (from < INT64_MAX));
+    int64_t first = scan_back(&holder, row) ? holder.key.ts : from;
+    return (struct span_scan){scan_from(holder.tree, actor, first - (first > INT64_MIN)), to};
 }
 
-bool span_next(struct db *db, sqlite3_stmt *row, struct span *span)
+bool span_next(struct span_scan *spans, struct span *span)
 {
-    if (!db_next(db, row))
+    int64_t row[SPAN_COLUMNS];
+    if (!scan_forward(&spans->rows, row) || spans->rows.key.ts >= spans->to)
         return false;
     read_span(row, span);
     return true;
 }
 
-bool message_next(struct db *db, sqlite3_stmt *row, struct message *message)
+static void read_message(const int64_t *row, struct message *message)
 {
-    if (!db_next(db, row))
-        return false;
-    struct columns columns = {row, 0};
+    struct columns columns = {row};
     *message = (struct message){0};
     message->read.actor = take(&columns);
     message->read.ts = take(&columns);
@@ -246,23 +260,39 @@ bool message_next(struct db *db, sqlite3_stmt *row, struct message *message)
     message->sender.ts = message->arrived - transit;
     message->sender.request.actor = take(&columns);
     message->sender.request.ts = take_relative(&columns, message->read.ts, 0);
+}
+
+struct scan messages_before(struct db *db, uint32_t actor, int64_t ts)
+{
+    return scan_from(db_companion(db, open_messages, (GDestroyNotify)tree_close), actor, ts);
+}
+
+bool message_next(struct scan *messages, struct message *message)
+{
+    int64_t row[MESSAGE_COLUMNS];
+    if (!scan_back(messages, row))
+        return false;
+    read_message(row, message);
     return true;
 }
 
-sqlite3_stmt *messages_before(struct db *db, uint32_t actor, int64_t ts)
+bool message_from(struct db *db, struct reading read, struct message *message)
 {
-    return db_query(
-        db, "SELECT * FROM _messages WHERE actor_id = ? AND read_ns < ? ORDER BY read_ns DESC",
-        DB_INT(actor), DB_INT(ts));
+    int64_t row[MESSAGE_COLUMNS];
+    struct scan messages = messages_before(db, read.actor, read.ts - 1);
+    if (!scan_forward(&messages, row))
+        return false;
+    read_message(row, message);
+    return true;
 }
 
 bool message_at(struct db *db, struct reading read, struct message *message)
 {
-    sqlite3_stmt *row = db_query(db, "SELECT * FROM _messages WHERE actor_id = ? AND read_ns = ?",
-                                 DB_INT(read.actor), DB_INT(read.ts));
-    bool found = message_next(db, row, message);
-    sqlite3_reset(row);
-    return found;
+    struct message found;
+    if (!message_from(db, read, &found) || found.read.ts != read.ts)
+        return false;
+    *message = found;
+    return true;
 }
 
 bool release_between(struct db *db, uint32_t lock, int64_t after, int64_t before,
@@ -274,7 +304,8 @@ bool release_between(struct db *db, uint32_t lock, int64_t after, int64_t before
                                  DB_INT(lock), DB_INT(after), DB_INT(before));
     if (!db_next(db, row))
         return false;
-    struct columns columns = {row, 0};
+    const int64_t values[] = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+    struct columns columns = {values};
     *release = (struct origin){0};
     release->actor = take(&columns);
     release->ts = take(&columns);

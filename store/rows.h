@@ -5,7 +5,7 @@
 // woke them. Rows are clustered by (actor, time), which is how the backward walk seeks.
 #pragma once
 
-#include "store/db.h"
+#include "store/btree/scan.h"
 #include "store/vocabulary.h"
 
 // views.sql tests these bits by number.
@@ -94,10 +94,14 @@ static inline int64_t node_id(int64_t serial, enum state state)
     return serial * 3 + (state == STATE_RUNNING ? 2 : state == STATE_READY ? 1 : 0);
 }
 
-struct db_batch *span_batch_new(struct db *db);
-void span_batch_add(struct db_batch *batch, const struct span *span);
-struct db_batch *message_batch_new(struct db *db);
-void message_batch_add(struct db_batch *batch, const struct message *message);
+// Fills `_spans` and `_messages`. Each actor's rows must come in order of time.
+struct row_writer;
+
+struct row_writer *row_writer_new(struct db *db);
+void row_writer_span(struct row_writer *writer, const struct span *span);
+void row_writer_message(struct row_writer *writer, const struct message *message);
+// Only now are they in the tables. Commits, and frees the writer.
+void row_writer_finish(struct row_writer *writer);
 
 // Finds spans by time. Seeks that move backward through one actor are served from memory.
 struct span_cursor;
@@ -107,15 +111,22 @@ void span_cursor_free(struct span_cursor *cursor);
 // The actor's last span that starts before `ts`.
 bool span_before(struct span_cursor *cursor, uint32_t actor, int64_t ts, struct span *span);
 
+struct span_scan {
+    struct scan rows;
+    int64_t to;
+};
+
 // The actor's spans from the one that holds `from` until `to`. Step through them with span_next().
-sqlite3_stmt *spans_between(struct db *db, uint32_t actor, int64_t from, int64_t to);
-bool span_next(struct db *db, sqlite3_stmt *row, struct span *span);
+struct span_scan spans_between(struct db *db, uint32_t actor, int64_t from, int64_t to);
+bool span_next(struct span_scan *spans, struct span *span);
 
 bool message_at(struct db *db, struct reading read, struct message *message);
+// The first that the actor read at that time or later.
+bool message_from(struct db *db, struct reading read, struct message *message);
 
 // The actor's messages read before `ts`, latest first. Step through them with message_next().
-sqlite3_stmt *messages_before(struct db *db, uint32_t actor, int64_t ts);
-bool message_next(struct db *db, sqlite3_stmt *row, struct message *message);
+struct scan messages_before(struct db *db, uint32_t actor, int64_t ts);
+bool message_next(struct scan *messages, struct message *message);
 
 // Who last handed the lock on within (after, before); false if nobody did.
 bool release_between(struct db *db, uint32_t lock, int64_t after, int64_t before,

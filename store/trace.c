@@ -18,11 +18,12 @@ struct db *trace_create(const char *path, bool crash_safe, GError **error)
     if (!trace)
         return NULL;
     // A journal is enough to survive the death of the recorder; syncing would disturb the program.
-    g_autofree char *pragmas =
-        g_strdup_printf("PRAGMA journal_mode = %s; PRAGMA synchronous = OFF;"
-                        "PRAGMA cache_size = -65536; BEGIN;"
-                        "PRAGMA application_id = %d; PRAGMA user_version = %d;",
-                        crash_safe ? "DELETE" : "OFF", TRACE_APPLICATION_ID, TRACE_FORMAT);
+    g_autofree char *pragmas = g_strdup_printf(
+        "PRAGMA page_size = %d; PRAGMA auto_vacuum = NONE;"
+        "PRAGMA journal_mode = %s; PRAGMA synchronous = OFF;"
+        "PRAGMA cache_size = -16384; BEGIN;"
+        "PRAGMA application_id = %d; PRAGMA user_version = %d;",
+        DB_PAGE_SIZE, crash_safe ? "DELETE" : "OFF", TRACE_APPLICATION_ID, TRACE_FORMAT);
     db_script(trace, pragmas);
     for (size_t i = 0; i < G_N_ELEMENTS(schema); i++)
         db_script(trace, schema[i]);

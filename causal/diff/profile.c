@@ -144,9 +144,9 @@ static void survey_spans(struct survey *survey, struct subject subject)
         db_query(db, "SELECT actor_id FROM _lives WHERE end_ns > ? AND start_ns < ?",
                  DB_INT(subject.from), DB_INT(subject.to));
     while (db_next(db, lives)) {
-        sqlite3_stmt *row =
+        struct span_scan rows =
             spans_between(db, sqlite3_column_int64(lives, 0), subject.from, subject.to);
-        for (struct span span; span_next(db, row, &span);)
+        for (struct span span; span_next(&rows, &span);)
             survey_span(survey, &span, subject);
     }
 }

@@ -110,10 +110,9 @@ GArray *spans_within(struct analysis *analysis, uint32_t actor, int64_t from, in
                      int64_t *budget)
 {
     g_autoptr(GArray) spans = g_array_new(false, false, sizeof(struct span));
-    sqlite3_stmt *row = spans_between(analysis->db, actor, from, to);
-    for (struct span span; span_next(analysis->db, row, &span);) {
+    struct span_scan rows = spans_between(analysis->db, actor, from, to);
+    for (struct span span; span_next(&rows, &span);) {
         if (--*budget < 0) {
-            sqlite3_reset(row);
             return NULL;
         }
         g_array_append_val(spans, span);

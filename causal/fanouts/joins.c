@@ -179,9 +179,9 @@ static void add_joins_of_calls(struct search *search, uint32_t actor)
     int64_t first_asked = INT64_MAX, last_asked = 0;
     bool is_clean = true;
     struct message reply;
-    sqlite3_stmt *rows = messages_before(db, actor, search->subject->to);
+    struct scan rows = messages_before(db, actor, search->subject->to);
     for (bool more = true; more;) {
-        more = search->budget-- > 0 && message_next(db, rows, &reply) &&
+        more = search->budget-- > 0 && message_next(&rows, &reply) &&
                reply.read.ts > search->subject->from;
         int64_t asked = more ? time_of_call(search->analysis, &reply) : 0;
         // Only the last part of a reply counts.
@@ -204,7 +204,6 @@ static void add_joins_of_calls(struct search *search, uint32_t actor)
         if (is_clean)
             round.legs[round.count++] = (struct leg){channel->peer ?: channel->name ?: "?", true, asked, reply.arrived};
     }
-    sqlite3_reset(rows);
 }
 
 static void add_arm(cJSON *branches, const struct join *join, size_t index)

@@ -26,11 +26,8 @@ static bool call_ending_at(const struct inquiry *inquiry, const struct step *ste
     if (step->state != STATE_WAITING || step->cause != CAUSE_SOCKET || step->via ||
         step->flags & (STEP_FOR_ROOM | STEP_UNENDED))
         return false;
-    sqlite3_stmt *row =
-        db_query(db, "SELECT * FROM _messages WHERE actor_id = ? AND read_ns >= ? ORDER BY read_ns",
-                 DB_INT(step->actor), DB_INT(step->end));
-    bool found = message_next(db, row, &reply) && reply.resource == step->resource;
-    sqlite3_reset(row);
+    bool found = message_from(db, (struct reading){step->actor, step->end}, &reply) &&
+                 reply.resource == step->resource;
     *call = (struct call){step->actor, step->resource, step->stack,
                           found ? time_of_call(inquiry->analysis, &reply) : -1, step->end};
     return call->asked >= inquiry->path->subject.from && call->asked < call->answered;
@@ -79,10 +76,9 @@ static bool has_company(const struct inquiry *inquiry, const struct call *call)
 {
     struct db *db = inquiry->analysis->db;
     struct message other;
-    sqlite3_stmt *row = messages_before(db, call->caller, call->answered);
-    bool found = message_next(db, row, &other) && other.read.ts > call->asked &&
+    struct scan rows = messages_before(db, call->caller, call->answered);
+    bool found = message_next(&rows, &other) && other.read.ts > call->asked &&
                  other.resource != call->channel && time_of_call(inquiry->analysis, &other) >= 0;
-    sqlite3_reset(row);
     return found;
 }
 

@@ -64,12 +64,11 @@ static void add_wakeups(GArray *wakeups, struct db *db, const GArray *spans)
 static GArray *first_spans(struct db *db, uint32_t actor, int64_t from, int64_t to)
 {
     GArray *spans = g_array_new(false, false, sizeof(struct span));
-    sqlite3_stmt *row = spans_between(db, actor, from, to);
-    for (struct span span; span_next(db, row, &span);) {
+    struct span_scan rows = spans_between(db, actor, from, to);
+    for (struct span span; span_next(&rows, &span);) {
         if (g_array_append_val(spans, span)->len == MAX_SPANS_EACH)
             break;
     }
-    sqlite3_reset(row);
     return spans;
 }
 

@@ -49,9 +49,9 @@ static void cut_at(struct builder *builder, uint32_t actor, int64_t ts)
 
 static void load_inputs(struct builder *builder, struct db *db, uint32_t actor)
 {
-    sqlite3_stmt *row = messages_before(db, actor, builder->plan->to);
+    struct scan rows = messages_before(db, actor, builder->plan->to);
     struct message input;
-    while (message_next(db, row, &input) && input.read.ts > builder->plan->from) {
+    while (message_next(&rows, &input) && input.read.ts > builder->plan->from) {
         const struct origin *sender = &input.sender;
         struct cut cut = {.at = input.read, .arrived = input.arrived};
         if (sender->serial && !(input.flags & MESSAGE_WOKE)) {
@@ -69,7 +69,6 @@ static void load_inputs(struct builder *builder, struct db *db, uint32_t actor)
         g_array_append_val(builder->cuts, cut);
         cut_at(builder, cut.sender.actor, cut.sender.ts);
     }
-    sqlite3_reset(row);
 }
 
 static bool load(struct builder *builder, struct db *db, GError **error)
@@ -80,9 +79,9 @@ static bool load(struct builder *builder, struct db *db, GError **error)
                  DB_INT(from), DB_INT(to));
     while (builder->spans->len <= MAX_REPLAYED_SPANS && db_next(db, lives)) {
         uint32_t actor = sqlite3_column_int64(lives, 0);
-        sqlite3_stmt *row = spans_between(db, actor, from, to);
+        struct span_scan rows = spans_between(db, actor, from, to);
         struct span span;
-        while (builder->spans->len <= MAX_REPLAYED_SPANS && span_next(db, row, &span)) {
+        while (builder->spans->len <= MAX_REPLAYED_SPANS && span_next(&rows, &span)) {
             int64_t *times[] = {&span.start, &span.woke, &span.ran, &span.end};
             if (span.woke > to)
                 span.waker.serial = 0;
@@ -96,7 +95,6 @@ static bool load(struct builder *builder, struct db *db, GError **error)
                 cut_at(builder, span.partner, span.end);
             }
         }
-        sqlite3_reset(row);
         if (builder->spans->len <= MAX_REPLAYED_SPANS)
             load_inputs(builder, db, actor);
     }
