@@ -2,15 +2,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <inttypes.h>
+#include <linux/openat2.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/fsuid.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAPPED_FILE = -1 };
+enum { MAPPED_FILE = -1, NOBODY = 65534 };
 
 struct broker {
     int socket, pid;
@@ -77,11 +81,11 @@ bool identity_of(int descriptor, struct file_identity *identity)
     return true;
 }
 
-int open_regular(const char *path, bool follow)
+// Merely opening a device can have effects, so every file is first found with O_PATH.
+static int reopen_if_regular(int location)
 {
-    // Merely opening a device can have effects, so look first.
-    int location = open(path, O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW)), file = -1;
     struct stat status;
+    int file = -1;
     if (location < 0)
         return -1;
     if (fstat(location, &status) == 0 && S_ISREG(status.st_mode)) {
@@ -92,56 +96,108 @@ int open_regular(const char *path, bool follow)
     return file;
 }
 
-// On overlays and subvolumes the inode numbers may differ, but a size and time to the nanosecond
-// identify a file as well.
-static bool is_same_file(const struct file_identity *wanted, const struct file_identity *found)
+int open_regular(const char *path, bool follow)
 {
-    if (wanted->size)
-        return wanted->size == found->size && wanted->mtime_ns == found->mtime_ns &&
-               (wanted->inode == found->inode || wanted->mtime_ns > 1000000000);
-    return !wanted->inode || wanted->inode == found->inode;
+    return reopen_if_regular(open(path, O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW)));
+}
+
+// No symlink leads out of `root`, as an absolute one in a container otherwise would.
+static int open_within(int root, const char *path, bool follow)
+{
+    enum { TRIES = 8 }; // a rename anywhere makes the kernel ask for another
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW),
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    int location = -1;
+    for (int i = 0; location < 0 && i < TRIES && (!i || errno == EAGAIN); i++)
+        location = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+    return reopen_if_regular(location);
+}
+
+// A process as it sees files and itself. One that has ended has no root, and is nobody.
+struct outlook {
+    int root;
+    long user, group, pid;
+};
+
+static long last_number(const char *status, const char *field, long otherwise)
+{
+    char *next = status ? strstr(status, field) : NULL;
+    for (next = next ? next + strlen(field) : ""; next[0] == '\t' && g_ascii_isdigit(next[1]);)
+        otherwise = strtol(next, &next, 10);
+    return otherwise;
+}
+
+static struct outlook outlook_of(int pid)
+{
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", pid);
+    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid), *status = NULL;
+    g_file_get_contents(path, &status, NULL, NULL);
+    return (struct outlook){open(root, O_PATH | O_CLOEXEC), last_number(status, "\nUid:", NOBODY),
+                            last_number(status, "\nGid:", NOBODY),
+                            last_number(status, "\nNSpid:", pid)};
+}
+
+// Where only a path is known, the process could have put a symlink to anything there.
+static int open_as(struct outlook process, int root, const char *path)
+{
+    setfsgid(process.group);
+    setfsuid(process.user);
+    int file = open_within(root, path, true);
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    return file;
+}
+
+// On overlays and subvolumes the inode numbers may differ, and a size and time to the nanosecond
+// have to do. A process can copy those from a file that it may not read.
+static bool is_same_file(const struct file_identity *wanted, int file, long user)
+{
+    struct file_identity found;
+    struct stat status;
+    if (!identity_of(file, &found) || fstat(file, &status) < 0)
+        return false;
+    if (!wanted->size)
+        return !wanted->inode || wanted->inode == found.inode;
+    bool is_no_secret = status.st_mode & S_IROTH || status.st_uid == user;
+    return wanted->size == found.size && wanted->mtime_ns == found.mtime_ns &&
+           (wanted->inode == found.inode || (wanted->mtime_ns > 1000000000 && is_no_secret));
 }
 
 static int open_mapped(const struct request *request)
 {
+    const struct file_identity *wanted = &request->identity;
     g_autofree char *by_mapping = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
                                                   request->pid, request->start, request->end);
-    g_autofree char *by_root = g_strdup_printf("/proc/%d/root%s", request->pid, request->path);
-    g_autofree char *executable = g_strdup_printf("/proc/%d/exe", request->pid);
-    const char *candidates[] = {by_mapping, by_root, request->path,
-                                request->identity.inode ? executable : NULL};
-    for (size_t i = 0; i < G_N_ELEMENTS(candidates) && candidates[i]; i++) {
-        struct file_identity found;
-        int file = open_regular(candidates[i], true);
-        // /proc/PID/maps gives only an inode number, and its own link needs no check.
-        if (file >= 0 && identity_of(file, &found) &&
-            (is_same_file(&request->identity, &found) || (i == 0 && !request->identity.size)))
+    int file = open_regular(by_mapping, true);
+    // /proc/PID/maps gives only an inode number, and its own link needs no check.
+    if (file >= 0 && (!wanted->size || is_same_file(wanted, file, NOBODY)))
+        return file;
+    struct outlook process = outlook_of(request->pid);
+    // A file of our own root can stand in only if it is known to be the same, or nothing else can.
+    int roots[] = {process.root,
+                   wanted->inode || process.root < 0 ? open("/", O_PATH | O_CLOEXEC) : -1};
+    for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
+        file = wanted->size ? open_within(roots[i], request->path, true)
+                            : open_as(process, roots[i], request->path);
+        if (is_same_file(wanted, file, process.user))
             return file;
-        if (file >= 0)
-            close(file);
     }
-    return -1;
+    g_autofree char *executable = g_strdup_printf("/proc/%d/exe", request->pid);
+    file = wanted->inode ? open_regular(executable, true) : -1;
+    return is_same_file(wanted, file, process.user) ? file : -1;
 }
 
 // The map is named by the pid that the process knows itself by, and must be its own file.
 static int open_perf_map(int pid)
 {
-    g_autofree char *status_path = g_strdup_printf("/proc/%d/status", pid);
-    g_autofree char *status = NULL;
-    struct stat process, map;
-    if (!g_file_get_contents(status_path, &status, NULL, NULL) || stat(status_path, &process) < 0)
+    struct outlook process = outlook_of(pid);
+    g_autofree char *path = g_strdup_printf("/tmp/perf-%ld.map", process.pid);
+    int file = open_within(process.root, path, false);
+    struct stat map;
+    if (file < 0 || fstat(file, &map) < 0 || map.st_nlink > 1)
         return -1;
-    char *numbers = strstr(status, "\nNSpid:");
-    long inner_pid = pid;
-    for (char *next = numbers ? numbers + strlen("\nNSpid:") : ""; *next == '\t';)
-        inner_pid = strtol(next, &next, 10);
-    g_autofree char *path = g_strdup_printf("/proc/%d/root/tmp/perf-%ld.map", pid, inner_pid);
-    int file = open_regular(path, false);
-    if (file >= 0 && (fstat(file, &map) < 0 || map.st_uid != process.st_uid || map.st_nlink > 1)) {
-        close(file);
-        return -1;
-    }
-    return file;
+    // A server may have begun it before it gave up root.
+    return map.st_uid == process.user || (!map.st_uid && map.st_mode & S_IROTH) ? file : -1;
 }
 
 static int open_requested(const struct request *request)
@@ -155,6 +211,7 @@ static int open_requested(const struct request *request)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+// Whatever a request has opened is closed after its answer.
 static G_NORETURN void serve(int socket)
 {
     sigset_t all;
@@ -164,6 +221,7 @@ static G_NORETURN void serve(int socket)
     if (dup2(socket, STDIN_FILENO) < 0)
         _exit(1);
     closefrom(STDIN_FILENO + 1);
+    setgroups(0, NULL); // so that open_as() lends none of root's
     static union message message;
     int given[MAX_DESCRIPTORS];
     while (receive_message(STDIN_FILENO, &message, sizeof(message), given)) {

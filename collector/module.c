@@ -1,6 +1,6 @@
 #include "collector/module.h"
 
-#include <elfutils/libdwelf.h>
+#include <dwarf.h>
 #include <gelf.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -44,7 +44,7 @@ static struct module *allocate(const char *path, int file)
     struct module *module = g_new0(struct module, 1);
     module->path = g_strdup(path);
     module->file = file;
-    module->debug_file = -1;
+    module->debug_file = module->shared_file = -1;
     module->segments = g_array_new(false, false, sizeof(GElf_Phdr));
     module->symbols = g_array_new(false, false, sizeof(struct symbol));
     return module;
@@ -54,7 +54,7 @@ struct module *module_new(const char *path, int file)
 {
     struct module *module = allocate(path, file);
     if (file >= 0 && identity_of(file, &module->identity))
-        module->elf = elf_begin(file, ELF_C_READ, NULL);
+        module->elf = open_elf(file);
     read_layout(module);
     return module;
 }
@@ -79,6 +79,8 @@ void module_free(struct module *module)
     g_clear_pointer(&module->points, g_hash_table_unref);
     go_table_free(module->go_table);
     dwarf_end(module->dwarf);
+    dwarf_end(module->shared_dwarf);
+    elf_end(module->shared_elf);
     dwarf_cfi_end(module->eh_frame);
     elf_end(module->debug_elf);
     elf_end(module->elf);
@@ -86,6 +88,8 @@ void module_free(struct module *module)
         close(module->file);
     if (module->debug_file >= 0)
         close(module->debug_file);
+    if (module->shared_file >= 0)
+        close(module->shared_file);
     g_array_unref(module->segments);
     g_array_unref(module->symbols);
     g_free(module->contents);
@@ -242,13 +246,42 @@ const struct symbol *module_symbol(struct module *module, uint64_t address)
                                                                              : NULL;
 }
 
+static int file_of_dwarf(const struct module *module)
+{
+    return module->debug_elf ? module->debug_file : module->file;
+}
+
+static bool add_shared_dwarf(struct module *module)
+{
+    module->shared_elf =
+        open_shared_file(module->dwarf, file_of_dwarf(module), &module->shared_file);
+    if (module->shared_elf)
+        module->shared_dwarf = open_dwarf(module->shared_elf, module->shared_file);
+    if (!module->shared_dwarf || needs_shared_file(module->shared_dwarf))
+        return false;
+    dwarf_setalt(module->dwarf, module->shared_dwarf);
+    return true;
+}
+
 Dwarf *module_dwarf(struct module *module)
 {
     prepare(module);
-    if (!module->dwarf_tried && (module->debug_elf || is_unchanged(module)))
-        module->dwarf = dwarf_begin_elf(module->debug_elf ?: module->elf, DWARF_C_READ, NULL);
+    if (module->dwarf_tried)
+        return module->dwarf;
     module->dwarf_tried = true;
+    if (module->debug_elf || is_unchanged(module))
+        module->dwarf = open_dwarf(module->debug_elf ?: module->elf, file_of_dwarf(module));
+    if (module->dwarf && needs_shared_file(module->dwarf) && !add_shared_dwarf(module))
+        dwarf_end(g_steal_pointer(&module->dwarf));
     return module->dwarf;
+}
+
+bool module_split_unit(const struct module *module, Dwarf_Die *unit, Dwarf_Die *split)
+{
+    uint8_t type;
+    return dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL) == 0 &&
+           type == DW_UT_skeleton && may_open_split_file(unit, file_of_dwarf(module)) &&
+           dwarf_cu_info(unit->cu, NULL, NULL, NULL, split, NULL, NULL, NULL) == 0 && split->cu;
 }
 
 Dwarf_Frame *module_frame(struct module *module, uint64_t address)

@@ -31,13 +31,13 @@ struct module {
     bool go_table_tried;
 
     // Private.
-    int file, debug_file;
+    int file, debug_file, shared_file;
     struct file_identity identity;
     char *contents; // the whole file, if it was small enough to keep
-    Elf *elf, *debug_elf;
+    Elf *elf, *debug_elf, *shared_elf;
     GArray *segments, *symbols;
     Dwarf_CFI *eh_frame;
-    Dwarf *dwarf;
+    Dwarf *dwarf, *shared_dwarf;
     bool prepared, dwarf_tried, has_symbol_table;
 };
 
@@ -63,3 +63,5 @@ const struct symbol *module_symbol(struct module *module, uint64_t address);
 Dwarf_Frame *module_frame(struct module *module, uint64_t address);
 // From the file itself or from its separate debug file; or NULL.
 Dwarf *module_dwarf(struct module *module);
+// The rest of a unit that -gsplit-dwarf left in a file of its own.
+bool module_split_unit(const struct module *module, Dwarf_Die *unit, Dwarf_Die *split);

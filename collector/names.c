@@ -2,6 +2,7 @@
 
 #include <glib.h>
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <string.h>
 
 enum { LONGEST_MANGLED_NAME = 4096 };
@@ -22,9 +23,38 @@ static bool contains_any(const char *text, const char *const *parts)
     return text && *parts;
 }
 
+struct demangling {
+    GString *text;
+    jmp_buf too_long;
+};
+
+// Back references let a short name double in length with every few letters. The demanglers cannot
+// be told to stop, but with a callback they keep their state on the stack.
+static void add_demangled(const char *piece, size_t length, void *data)
+{
+    struct demangling *demangling = data;
+    if (demangling->text->len + length > LONGEST_NAME)
+        longjmp(demangling->too_long, 1);
+    g_string_append_len(demangling->text, piece, (gssize)length);
+}
+
+static bool demangle(const char *name, GString *text)
+{
+    const int style = DMGL_AUTO | DMGL_ANSI;
+    struct demangling demangling = {.text = text};
+    if (setjmp(demangling.too_long))
+        return false;
+    // Rust's older names are also valid in C++.
+    if (rust_demangle_callback(name, style, add_demangled, &demangling))
+        return true;
+    g_string_truncate(text, 0);
+    return cplus_demangle_v3_callback(name, style, add_demangled, &demangling);
+}
+
 char *readable_name(const char *symbol)
 {
-    g_autofree char *name = g_strndup(symbol, strcspn(symbol, "@"));
+    g_autofree char *name = g_strndup(symbol, strnlen(symbol, LONGEST_NAME));
+    name[strcspn(name, "@")] = '\0';
     for (const char *const *suffix =
              LIST(".isra.", ".constprop.", ".part.", ".llvm.", ".lto_priv.");
          *suffix; suffix++) {
@@ -34,11 +64,10 @@ char *readable_name(const char *symbol)
     }
     if (g_str_has_suffix(name, ".cold"))
         name[strlen(name) - strlen(".cold")] = '\0';
-    char *demangled =
-        strlen(name) < LONGEST_MANGLED_NAME ? cplus_demangle(name, DMGL_AUTO | DMGL_ANSI) : NULL;
-    char *readable = g_strdup(demangled ?: name);
-    free(demangled);
-    return readable;
+    GString *readable = g_string_new(NULL);
+    if (strlen(name) >= LONGEST_MANGLED_NAME || !demangle(name, readable))
+        g_string_assign(readable, name);
+    return g_string_free(readable, false);
 }
 
 // A static program has no libc module to tell these by.

@@ -3,6 +3,9 @@
 
 #include "store/vocabulary.h"
 
+// A symbol is cut to this. One that would be longer once demangled stays mangled.
+enum { LONGEST_NAME = 16 << 10 };
+
 // Demangled, without parameters, symbol version or the compiler's clone suffix. For g_free().
 char *readable_name(const char *symbol);
 

@@ -13,6 +13,7 @@ struct range {
 };
 
 struct source_lines {
+    struct module *module;
     GArray *units;         // struct range, sorted
     GHashTable *functions; // a unit's offset -> GArray of struct range, sorted
 };
@@ -47,9 +48,11 @@ static struct range *range_at(GArray *ranges, uint64_t address)
     return low && address < first[low - 1].high ? &first[low - 1] : NULL;
 }
 
-struct source_lines *source_lines_new(Dwarf *dwarf)
+struct source_lines *source_lines_new(struct module *module)
 {
+    Dwarf *dwarf = module_dwarf(module);
     struct source_lines *lines = g_new(struct source_lines, 1);
+    lines->module = module;
     lines->units = g_array_new(false, false, sizeof(struct range));
     lines->functions = id_map_new((GDestroyNotify)g_array_unref);
     Dwarf_Die unit;
@@ -69,13 +72,11 @@ void source_lines_free(struct source_lines *lines)
 }
 
 // Functions can be nested in namespaces, classes and other functions.
-static GArray *index_functions(Dwarf_Die *unit)
+static GArray *index_functions(const struct module *module, Dwarf_Die *unit)
 {
     GArray *functions = g_array_new(false, false, sizeof(struct range));
     Dwarf_Die trail[MAX_DEPTH], split;
-    uint8_t type;
-    bool is_split = dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-                    type == DW_UT_skeleton && split.cu;
+    bool is_split = module_split_unit(module, unit, &split);
     int depth = dwarf_child(is_split ? &split : unit, &trail[0]) == 0 ? 0 : -1;
     while (depth >= 0) {
         Dwarf_Die *die = &trail[depth];
@@ -145,7 +146,7 @@ GArray *source_lines_at(struct source_lines *lines, uint64_t address)
         return frames;
     GArray *functions = id_map_get(lines->functions, dwarf_dieoffset(&unit->die));
     if (!functions) {
-        functions = index_functions(&unit->die);
+        functions = index_functions(lines->module, &unit->die);
         id_map_put(lines->functions, dwarf_dieoffset(&unit->die), functions);
     }
     struct range *function = range_at(functions, address);

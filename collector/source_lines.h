@@ -4,8 +4,7 @@
 // or nested inlines. So this indexes the units itself, and each unit's functions on first use.
 #pragma once
 
-#include <elfutils/libdw.h>
-#include <glib.h>
+#include "collector/module.h"
 
 struct source_lines;
 
@@ -16,9 +15,10 @@ struct source_frame {
     int line;
 };
 
-struct source_lines *source_lines_new(Dwarf *dwarf);
+// The module must have a module_dwarf().
+struct source_lines *source_lines_new(struct module *module);
 void source_lines_free(struct source_lines *lines);
 
 // struct source_frame elements, innermost first; empty if the address is not covered.
-// The text lives as long as the Dwarf does.
+// The text lives as long as the module does.
 GArray *source_lines_at(struct source_lines *lines, uint64_t address);

@@ -343,10 +343,9 @@ static gboolean needs_source(void *address G_GNUC_UNUSED, void *point, void *unu
 static void name_module(struct stacks *stacks, struct module *module)
 {
     bool needed = module->points && g_hash_table_find(module->points, needs_source, NULL);
-    Dwarf *dwarf = needed ? module_dwarf(module) : NULL;
-    if (!dwarf)
+    if (!needed || !module_dwarf(module))
         return;
-    struct source_lines *lines = source_lines_new(dwarf);
+    struct source_lines *lines = source_lines_new(module);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, module->points);
     for (void *address, *point; g_hash_table_iter_next(&iterator, &address, &point);)
@@ -385,6 +384,14 @@ static void name_listed(struct stacks *stacks, GHashTable *points, int file, boo
     }
 }
 
+// Whose the process was is no longer known, and anybody can write in /tmp.
+static bool is_own_or_roots(int file)
+{
+    struct stat status;
+    return fstat(file, &status) == 0 && status.st_nlink == 1 &&
+           (!status.st_uid || status.st_uid == geteuid());
+}
+
 // A map written after its first frame was seen. One older than the process is a namesake's.
 static int open_late_perf_map(struct stacks *stacks, const struct address_space *space)
 {
@@ -394,8 +401,8 @@ static int open_late_perf_map(struct stacks *stacks, const struct address_space 
     g_autofree char *path = g_strdup_printf("/tmp/perf-%d.map", space->pid);
     struct file_identity identity;
     file = open_regular(path, false);
-    if (file >= 0 &&
-        !(identity_of(file, &identity) && identity.mtime_ns >= (uint64_t)space->born_wall_ns)) {
+    if (file >= 0 && !(is_own_or_roots(file) && identity_of(file, &identity) &&
+                       identity.mtime_ns >= (uint64_t)space->born_wall_ns)) {
         close(file);
         return -1;
     }

@@ -160,7 +160,7 @@ static void store_counter(struct translator *translator, struct address_space *s
            " stack_id = ?3, acquisitions = ?4, held_ns = ?5, max_held_ns = ?6 WHERE type = ?2",
            DB_INT(resource), DB_TEXT(counter->is_rwlock ? "rwlock" : "mutex"),
            DB_ID(stacks_of_caller(translator->stacks, space, counter->caller)),
-           DB_INT(counter->acquisitions), DB_INT(in_ns(counter->held, ns_per_tick)),
+           DB_INT(MIN(counter->acquisitions, INT64_MAX)), DB_INT(in_ns(counter->held, ns_per_tick)),
            DB_INT(in_ns(counter->longest_hold, ns_per_tick)));
 }
 

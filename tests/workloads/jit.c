@@ -1,4 +1,4 @@
-// Sleeps below generated code, which it names in a perf map.
+// Sleeps below generated code, which it names in its perf map, or in the file given instead.
 #include <sys/mman.h>
 
 #include "workload.h"
@@ -15,7 +15,7 @@ static void called_back(void)
     sleep_ms(50);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     char path[32], *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -23,7 +23,8 @@ int main(void)
     memcpy(page, code, sizeof(code));
     __builtin___clear_cache(page, page + sizeof(code));
     snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
-    int map = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
+    int map =
+        open(count > 1 ? arguments[1] : path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
     CHECK(dprintf(map, "%lx %zx JS:*generated code.js:1\n", (uintptr_t)page, sizeof(code)) > 0);
     ((void (*)(void (*)(void)))page)(called_back);
     report("jit", "pid", getpid());

@@ -8,6 +8,7 @@ workloads = [
   'job',
   'lifecycles',
   'mailbox',
+  'meddler',
   'pingpong',
   'plugins',
   'proxy',

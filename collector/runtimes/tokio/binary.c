@@ -152,9 +152,12 @@ struct binary *binary_new(struct module *module)
     binary->regions = g_array_new(false, false, sizeof(struct region));
     ZydisDecoderInit(&binary->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     GElf_Phdr segment;
+    uint64_t room = 2 * (uint64_t)LARGEST_PART;
     for (int i = 0; i < header.e_phnum && gelf_getphdr(module->elf, i, &segment); i++) {
-        if (segment.p_type != PT_LOAD)
+        // Every segment could be the whole file.
+        if (segment.p_type != PT_LOAD || segment.p_filesz > room)
             continue;
+        room -= segment.p_filesz;
         struct region region = {segment.p_vaddr, segment.p_filesz,
                                 read_part(module, segment.p_offset, segment.p_filesz),
                                 segment.p_flags & PF_X, segment.p_flags & PF_W};
