@@ -15,7 +15,7 @@ enum { DEFAULT_SAMPLE_HZ = 997, WHOLE_SYSTEM_SAMPLE_HZ = 97, FASTEST_SAMPLE_HZ =
 struct flags {
     char *output, *cgroup, *duration, *buffer, *max_size, *locks, *counters, *sample_hz;
     char **pid_lists, **spans, **delays;
-    gboolean everything, open;
+    gboolean everything, open, no_modules;
 };
 
 // Takes commas, and also the spaces and newlines that pidof and pgrep print.
@@ -60,6 +60,9 @@ static bool parse_limits(const struct flags *flags, struct recording_options *op
     options->count_locks = flags->locks && g_ascii_strcasecmp(flags->locks, "contended") != 0;
     if (options->count_locks && g_ascii_strcasecmp(flags->locks, "all") != 0)
         return fail_usage(error, "--locks takes all or contended, not '%s'", flags->locks);
+    options->no_modules = flags->no_modules;
+    if (options->count_locks && options->no_modules)
+        return fail_usage(error, "--locks all preloads a library, which --no-modules forbids");
     // The kernel wants a power of two.
     options->buffer_bytes = INT64_C(1) << g_bit_storage(buffer - 1);
     return true;
@@ -166,6 +169,8 @@ static int run(const struct command *command, char **arguments)
          "Read auto (the hardware's, if any), hardware, software or none", "SET"},
         {"locks", 0, 0, G_OPTION_ARG_FILENAME, &flags.locks,
          "Also count and time a command's uncontended pthread locks", "all"},
+        {"no-modules", 0, 0, G_OPTION_ARG_NONE, &flags.no_modules,
+         "Load nothing into Node, Python or Erlang, and show their threads", NULL},
         {"max-size", 0, 0, G_OPTION_ARG_FILENAME, &flags.max_size,
          "Stop before the trace outgrows this, such as 500M", "SIZE"},
         {"buffer-size", 0, 0, G_OPTION_ARG_FILENAME, &flags.buffer,

@@ -117,7 +117,9 @@ static bool open_trace(struct recorder *recorder, GError **error)
 
 static bool prepare_command(struct recorder *recorder, GError **error)
 {
-    g_auto(GStrv) environment = host_environment(recorder->host, recorder->options->command);
+    g_auto(GStrv) environment = recorder->options->no_modules
+                                    ? g_get_environ()
+                                    : host_environment(recorder->host, recorder->options->command);
     if (recorder->lock_counts)
         environment = lock_counts_prepare_launch(recorder->lock_counts, environment);
     return launch_prepare(&recorder->launch, recorder->options->command, environment, error);

@@ -19,6 +19,7 @@ struct recording_options {
     int64_t buffer_bytes;
     unsigned sample_hz;
     bool count_locks;
+    bool no_modules;      // the command's environment stays as it is
     const GArray *delays; // of struct delay; may be empty
     enum counter_set counters;
     void (*tell)(const char *message); // progress and warnings

@@ -111,7 +111,8 @@ static void free_state(struct host *host, void *state)
     struct node *node = state;
     if (node->is_named_node && !node->events)
         host_warn(host, "Node's tasks can only be seen in versions 20 to 26, run with NODE_OPTIONS "
-                        "kept and without the permission model, so threads are shown instead");
+                        "kept and without the permission model or another root, so threads are "
+                        "shown instead; if Node did not start, record with --no-modules");
     js_frames_free(node->frames);
     node_events_free(node->events);
     libuv_free(node->libuv);

@@ -35,11 +35,14 @@ static char *publish_module(struct host *host)
     return g_strdup(paths->pdata[paths->len - 1]);
 }
 
-// Under the permission model, older versions fail to start if they may not read the module.
+// Node fails to start if it cannot read the module: in another root, or in older versions under the
+// permission model. No flag loads a module only if it is there, except --import with a data: URL,
+// and that changes the order of every CommonJS program's first jobs.
 static bool asks_for_sandbox(const char *words)
 {
-    return strstr(words, "permission") &&
-           g_regex_match_simple("--(experimental-)?permission(?![\\w-])", words, G_REGEX_RAW, 0);
+    return g_regex_match_simple("--(experimental-)?permission(?![\\w-])|"
+                                "(^|[\\s/])(chroot|bwrap|nsenter|firejail|proot)(\\s|$)",
+                                words, G_REGEX_RAW, 0);
 }
 
 char **node_prepare_launch(struct host *host, char **environment)

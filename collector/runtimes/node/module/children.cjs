@@ -1,9 +1,10 @@
-// Under the permission model, older versions of Node fail to start if they may not read a file that
-// NODE_OPTIONS requires. So a child that asks for that model does not get the module.
+// Node fails to start if it cannot read a file that NODE_OPTIONS requires. So a child that asks for
+// the permission model, or for another root, does not get the module.
 "use strict";
 
 // As in launch.c.
-const SANDBOX_FLAG = /--(experimental-)?permission(?![\w-])/;
+const SANDBOX_FLAG =
+  /--(experimental-)?permission(?![\w-])|(^|[\s/])(chroot|bwrap|nsenter|firejail|proot)(\s|$)/;
 const OUR_OPTION = /--require=\S*\/whywait-preload\.cjs ?/;
 
 /** @param {unknown} list */
