@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
+#include <string.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -67,6 +68,31 @@ static bool copy_file(const char *from, const char *to, GError **error)
     return copied == 0;
 }
 
+// A journal that ends in SQLite's mark names another file, which rolling it back would delete.
+// The recorder writes no such journal.
+static bool names_another_file(const char *journal)
+{
+    static const uint8_t mark[] = {0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7};
+    uint8_t end[sizeof(mark)];
+    int file = open(journal, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool names = lseek(file, -(off_t)sizeof(end), SEEK_END) >= 0 &&
+                 read(file, end, sizeof(end)) == sizeof(end) && !memcmp(end, mark, sizeof(mark));
+    close(file);
+    return names;
+}
+
+static bool roll_back(const char *path, const char *journal, GError **error)
+{
+    if (names_another_file(journal))
+        return fail(error, "its journal is not one that whywait wrote");
+    g_autoptr(db_t) recovery = db_open(path, SQLITE_OPEN_READWRITE, error);
+    if (recovery)
+        db_script(recovery, "SELECT 1 FROM sqlite_schema");
+    return recovery && db_check(recovery, error);
+}
+
 // A killed recorder leaves a journal, which only a writer may roll back.
 static struct db *open_finished_copy(const char *path, const char *folder, GError **error)
 {
@@ -76,11 +102,11 @@ static struct db *open_finished_copy(const char *path, const char *folder, GErro
     if (!copy_file(path, copy, error))
         return NULL;
     copy_file(journal, journal_copy, NULL);
-    g_autoptr(db_t) recovery = db_open(copy, SQLITE_OPEN_READWRITE, error);
-    if (!recovery)
+    g_autoptr(db_t) trace = roll_back(copy, journal_copy, error) ? trace_open(copy, error) : NULL;
+    if (!trace)
         return NULL;
-    bool finished = trace_is_finished(recovery);
-    g_clear_pointer(&recovery, db_close);
+    bool finished = trace_is_finished(trace);
+    g_clear_pointer(&trace, db_close);
     return finished || finish_trace(copy, error) ? trace_open(copy, error) : NULL;
 }
 

@@ -9,7 +9,8 @@ char *stored_document(struct analysis *analysis, const char *name, struct subjec
                       DB_TEXT(name), DB_INT(ANALYSIS_VERSION))
             : NULL;
     g_autoptr(cJSON) parsed = document ? cJSON_ParseWithOpts(document, NULL, true) : NULL;
-    if (!cJSON_IsObject(parsed))
+    // cJSON lets control characters through, and this text may go to a terminal as it is.
+    if (!cJSON_IsObject(parsed) || g_regex_match_simple("\\p{Cc}", document, 0, 0))
         g_clear_pointer(&document, g_free);
     return document;
 }

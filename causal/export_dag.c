@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "causal/documents.h"
+#include "store/guarded_sql.h"
 #include "store/id_map.h"
 #include "store/trace.h"
 
@@ -94,6 +95,7 @@ static void write_edges(FILE *out, struct db *db, GHashTable *written)
 
 void write_dag_json(FILE *out, struct analysis *analysis, const struct path *path)
 {
+    guarded_use_own_views(analysis->db);
     bool whole = subject_is_default(analysis, path->subject);
     struct subject range = whole ? (struct subject){.from = -1, .to = INT64_MAX} : path->subject;
     g_autoptr(GHashTable) written = whole ? NULL : id_map_new(NULL);

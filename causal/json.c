@@ -138,9 +138,26 @@ void json_add_vias(cJSON *object, struct catalog *names, const struct path *path
     }
 }
 
+// JSON allows DEL and U+0080 to U+009F as they are, but a terminal may obey them.
+static char *without_controls(const char *json)
+{
+    if (!strpbrk(json, "\x7f\xc2"))
+        return g_strdup(json);
+    GString *text = g_string_new(NULL);
+    for (const uint8_t *at = (const uint8_t *)json; *at; at++) {
+        bool is_wide = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+        if (is_wide || *at == 0x7f)
+            g_string_append_printf(text, "\\u%04x", is_wide ? *++at : *at);
+        else
+            g_string_append_c(text, (char)*at);
+    }
+    return g_string_free(text, false);
+}
+
 char *json_finish(cJSON *value)
 {
-    char *printed = cJSON_PrintUnformatted(value), *text = g_strdup(printed);
+    char *printed = cJSON_PrintUnformatted(value);
+    char *text = printed ? without_controls(printed) : NULL;
     cJSON_free(printed);
     cJSON_Delete(value);
     return text;

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <string.h>
 
+#include "store/schema_files.h"
+
 enum { LONGEST_VALUE = 64 << 20, STEPS_BETWEEN_CHECKS = 10000 };
 
 // sqlite3_stmt_readonly() is not enough: it accepts ATTACH and some pragmas that write.
@@ -75,4 +77,11 @@ static int has_run_out(void *data)
 void guarded_set_patience(struct db *trace, const struct patience *patience)
 {
     sqlite3_progress_handler(db_handle(trace), STEPS_BETWEEN_CHECKS, has_run_out, (void *)patience);
+}
+
+void guarded_use_own_views(struct db *trace)
+{
+    g_autoptr(GString) views = g_string_new(embedded_views_sql);
+    g_string_replace(views, "CREATE VIEW ", "CREATE TEMP VIEW IF NOT EXISTS ", 0);
+    db_script(trace, views->str);
 }

@@ -7,6 +7,9 @@
 // The caller steps and finalizes the statement.
 sqlite3_stmt *guarded_prepare(struct db *trace, const char *sql, GError **error);
 
+// For our own queries of the public views: a stranger's could run for ever.
+void guarded_use_own_views(struct db *trace);
+
 struct patience {
     int64_t deadline; // by g_get_monotonic_time()
     int asker;        // a socket, or -1

@@ -12,9 +12,19 @@
 static const char *const schema[] = {embedded_tables_sql, embedded_views_sql, embedded_locks_sql,
                                      embedded_experiments_sql};
 
+// Whoever else can write in the folder could swap the file for a symlink. SQLite would refuse one
+// anywhere in the path.
+static struct db *open_without_following(const char *path, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_autofree char *real_folder = realpath(folder, NULL);
+    g_autofree char *real = g_build_filename(real_folder ?: folder, name, NULL);
+    return db_open(real, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOFOLLOW, error);
+}
+
 struct db *trace_create(const char *path, bool crash_safe, GError **error)
 {
-    g_autoptr(db_t) trace = db_open(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error);
+    g_autoptr(db_t) trace = open_without_following(path, error);
     if (!trace)
         return NULL;
     // A journal is enough to survive the death of the recorder; syncing would disturb the program.
@@ -49,6 +59,19 @@ static uint32_t big_endian_at(const uint8_t *bytes)
     return GUINT32_FROM_BE(value);
 }
 
+// SQLite opens these if they are there, and would wait for ever on a FIFO.
+static bool check_neighbours(const char *path, GError **error)
+{
+    static const char *const suffixes[] = {"-journal", "-wal", "-shm"};
+    for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
+        g_autofree char *neighbour = g_strconcat(path, suffixes[i], NULL);
+        struct stat status;
+        if (lstat(neighbour, &status) == 0 && !S_ISREG(status.st_mode))
+            return fail(error, "cannot open %s: %s is not a regular file", path, neighbour);
+    }
+    return true;
+}
+
 // Reads SQLite's header directly, which tells more kinds of wrong file apart than SQLite does.
 bool trace_check_header(const char *path, GError **error)
 {
@@ -76,10 +99,33 @@ bool trace_check_header(const char *path, GError **error)
         return fail(error,
                     "%s has trace format %u, and this whywait reads up to %d: upgrade whywait",
                     path, format, TRACE_FORMAT);
-    return true;
+    return check_neighbours(path, error);
 }
 
-// A stranger's view in place of a table could run for ever in any of our own queries.
+// PRAGMA itself, since a view can take the name pragma_table_xinfo.
+static bool has_computed_column(struct db *trace, const char *table)
+{
+    enum { HIDDEN = 6 };
+    g_autofree char *pragma = g_strdup_printf("PRAGMA table_xinfo(%s)", table);
+    sqlite3_stmt *row = NULL;
+    bool found = sqlite3_prepare_v2(db_handle(trace), pragma, -1, &row, NULL);
+    while (!found && db_next(trace, row))
+        found = sqlite3_column_int(row, HIDDEN);
+    sqlite3_finalize(row);
+    return found;
+}
+
+// A stranger's view in place of a table could run for ever in any of our own queries, and so could
+// a virtual table or a computed column.
+static bool is_plain_table(struct db *trace, const char *name)
+{
+    return db_int(trace, false,
+                  "SELECT min(type = 'table' AND rootpage > 0 AND sql GLOB 'CREATE TABLE *')"
+                  " FROM sqlite_schema WHERE name = ? COLLATE NOCASE",
+                  DB_TEXT(name)) &&
+           !has_computed_column(trace, name);
+}
+
 static bool has_every_table(struct db *trace, GError **error)
 {
     static const char opening[] = "CREATE TABLE ";
@@ -87,9 +133,7 @@ static bool has_every_table(struct db *trace, GError **error)
         for (const char *at = schema[i]; (at = strstr(at, opening));) {
             at += strlen(opening);
             g_autofree char *name = g_strndup(at, strcspn(at, " ("));
-            if (!db_int(trace, false,
-                        "SELECT rootpage > 0 FROM sqlite_schema WHERE type = 'table' AND name = ?",
-                        DB_TEXT(name)))
+            if (!is_plain_table(trace, name))
                 return db_check(trace, error) && fail(error, "it has no table %s", name);
         }
     }

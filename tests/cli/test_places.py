@@ -1,0 +1,50 @@
+"""Traces that lie where their reader cannot write."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+@pytest.fixture
+def shelf():
+    """Unlike pytest's own folders, it is open to other users."""
+    with tempfile.TemporaryDirectory(prefix="my traces ") as name:
+        yield Path(name)
+
+
+def leave_unfinished(path):
+    """With a journal, as a recorder that is killed in the middle of a commit does."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.executescript(
+            "DELETE FROM capture WHERE key = 'finished'; PRAGMA cache_size = 1; BEGIN;"
+            "UPDATE _actors SET name = 'uncommitted', command = zeroblob(99999);"
+        )
+        files = {file: file.read_bytes() for file in path.parent.glob(f"{path.name}*")}
+    assert len(files) == 2 and b"uncommitted" in files[path]
+    for file, contents in files.items():
+        file.write_bytes(contents)
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_user_reads_a_trace_in_a_read_only_folder(whywait, trace, shelf, finished):
+    path = Path(shutil.copy(trace, shelf))
+    if not finished:
+        leave_unfinished(path)
+    command = [*([] if os.geteuid() else AS_NOBODY), shutil.copy(whywait.binary, shelf)]
+    for file in (*shelf.iterdir(), shelf):
+        file.chmod(0o555)
+    before = {file: file.stat().st_mtime_ns for file in shelf.iterdir()}
+    query = "SELECT name FROM _actors WHERE id = 1"
+    for words in (["export", path, "--format", "dag"], ["sql", path, query, "--csv"]):
+        result = subprocess.run([*command, *words], capture_output=True, text=True, timeout=60)
+        assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout == whywait.text("sql", trace, query, "--csv")
+    assert {file: file.stat().st_mtime_ns for file in shelf.iterdir()} == before
