@@ -1,20 +1,22 @@
-cli_sources = files(
-  'delays.c',
+cli_reader_sources = files(
   'diff.c',
-  'doctor.c',
-  'experiment.c',
   'export.c',
   'locks.c',
   'locks_text.c',
-  'main.c',
   'options.c',
   'path.c',
-  'record.c',
   'report.c',
   'report_text.c',
   'requests.c',
-  'serve.c',
   'sql.c',
   'terminal.c',
   'whatif.c',
+)
+cli_sources = cli_reader_sources + files(
+  'delays.c',
+  'doctor.c',
+  'experiment.c',
+  'main.c',
+  'record.c',
+  'serve.c',
 )

@@ -69,7 +69,9 @@ static char *bare_function(const char *function)
 
 bool names_function(const char *wanted, const char *function)
 {
-    if (g_pattern_match_simple(wanted, function))
+    // GLib's patterns abort on broken UTF-8, which a symbol can be.
+    bool is_text = g_utf8_validate(wanted, -1, NULL) && g_utf8_validate(function, -1, NULL);
+    if (is_text ? g_pattern_match_simple(wanted, function) : strcmp(wanted, function) == 0)
         return true;
     if (!strstr(function, wanted) && !strchr(function, '<') && !strchr(function, '('))
         return false;

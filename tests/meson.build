@@ -1,2 +1,5 @@
 subdir('unit')
-subdir('workloads')
+subdir('fuzz')
+if not get_option('fuzz')
+  subdir('workloads')
+endif

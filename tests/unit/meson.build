@@ -1,15 +1,21 @@
 cmocka = dependency('cmocka', include_type: 'system')
 test_support = static_library(
   'test_support',
-  ['fixture.c', 'invariants.c', 'replays.c'],
+  ['fixture.c', 'invariants.c', 'replays.c', 'script.c'],
   dependencies: [causal, cmocka],
 )
 
+unit_environment = {
+  'G_DEBUG': 'fatal-criticals',
+  'G_SLICE': 'always-malloc',
+  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
+  'WHYWAIT_SCENARIOS': meson.current_source_dir() / '..' / 'scenarios',
+}
 unit_tests = {
   'chunk': [],
   'guarded_sql': [],
   'nonsense': [],
-  'scenarios': ['script.c'],
+  'scenarios': [],
   'simulated': ['simulator.c', 'simulator_programs.c'],
   'statistics': [],
   'timeline': [],
@@ -25,12 +31,7 @@ foreach name, sources : unit_tests
       link_with: test_support,
       dependencies: [causal, cmocka],
     ),
-    env: {
-      'G_DEBUG': 'fatal-criticals',
-      'G_SLICE': 'always-malloc',
-      'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
-      'WHYWAIT_SCENARIOS': meson.current_source_dir() / '..' / 'scenarios',
-    },
+    env: unit_environment,
     suite: 'unit',
     timeout: 300,
   )

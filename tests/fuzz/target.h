@@ -1,0 +1,30 @@
+// What can be fuzzed. libfuzzer.c searches for inputs that break a target, and replay.c runs those
+// that once did, from kept/.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct target {
+    const char *name;
+    // A fault is a crash, a hang, a leak, a sanitizer's report or a failed g_assert.
+    void (*run)(const char *input, size_t size);
+    // Adds a likely piece to an input, or begins an empty one.
+    void (*grow)(GString *input, GRand *random);
+    bool is_script; // its lines are dropped and added whole, since they are run as SQL
+};
+
+extern const struct target events_target, rows_target, typed_target, perf_map_target, symbol_target,
+    marks_target, go_target, tokio_target;
+// Ends with NULL.
+extern const struct target *const targets[];
+
+// A file in memory, for close().
+int file_holding(const void *bytes, size_t size);
+
+#define PICK(random, choices) ((choices)[g_rand_int_range(random, 0, G_N_ELEMENTS(choices))])
+
+static inline int below(GRand *random, int limit)
+{
+    return g_rand_int_range(random, 0, limit);
+}
