@@ -16,7 +16,7 @@ test_packages=(
     libcmocka-dev g++ make binutils 'rustc-web|rustc=rustc' 'cargo-web|cargo=cargo' 'rustfmt-web|rustfmt=rustfmt'
     'rust-web-clippy|rust-clippy=clippy-driver' libc6-dbg
     sudo util-linux sqlite3 graphviz "$perf_package" 'chromium|chromium-browser=chromium'
-    libuv1-dev strace qemu-system-x86 busybox-static e2fsprogs zstd
+    libuv1-dev strace dwz qemu-system-x86 busybox-static e2fsprogs zstd
     nginx postgresql redis-server=redis-server wrk=wrk golang-go erlang-base elixir dpkg-dev man-db zsh
 )
 
@@ -85,8 +85,12 @@ prefer_real_perf() {
 }
 
 install_bench_tools() {
-    install_build_packages "$perf_package" util-linux coz-profiler
+    install_build_packages "$perf_package" util-linux coz-profiler bpftrace
     prefer_real_perf
+}
+
+install_arm64_tools() {
+    install_packages g++-aarch64-linux-gnu qemu-user qemu-system-arm
 }
 
 install_python_tools() {
@@ -127,7 +131,7 @@ install_newest_node() {
     local folder=$PWD/.cache/node-$major
     if [[ -x $folder/bin/node ]]; then return; fi
     if ! command -v micromamba >/dev/null; then
-        say "some of tests/live/test_node.py will fail: install micromamba, or unpack Node.js $major" \
+        say "some of tests/live/test_node.py will be skipped: install micromamba, or unpack Node.js $major" \
             "so that $folder/bin/node exists"
         return
     fi

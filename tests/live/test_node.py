@@ -31,9 +31,19 @@ SCENES += ["subprocess", "syncSubprocess"]
 UNIT = (8 if IN_GUEST else 2) * MS  # as in scenes.cjs
 
 
+def supported(name):
+    """Debian 12 has Node 18, and ./dev needs micromamba to fetch another. In CI, a skip fails."""
+    node = NODES[name]
+    if name == "newest" and not node.exists():
+        pytest.skip(f"{node} is missing")
+    if int(succeed(node, "--version").split(".")[0].removeprefix("v")) < 20:
+        pytest.skip(f"{node} is older than Node 20")
+    return node
+
+
 @pytest.fixture(scope="module", params=NODES)
 def node(request):
-    return NODES[request.param]
+    return supported(request.param)
 
 
 def with_pool(size):
@@ -240,7 +250,8 @@ def test_npm_start_keeps_the_users_options_and_spares_a_sandbox(folder):
         "async function greet() { await new Promise((r) => setTimeout(r, 9)); console.log(word); }"
         "greet();"
     )
-    permission = "--permission" if "--permission " in succeed("node", "--help") else None
+    usage = succeed(supported("default"), "--help")
+    permission = "--permission" if "--permission " in usage else None
     sandbox = f"node {permission or '--experimental-permission'} --allow-fs-read={folder}/ app.js"
     scripts = {"start": "node app.js", "poststart": sandbox}
     (folder / "package.json").write_text(json.dumps({"scripts": scripts}))
@@ -252,7 +263,7 @@ def test_npm_start_keeps_the_users_options_and_spares_a_sandbox(folder):
 
 
 def test_a_sandboxed_node_gets_threads_and_one_line(folder):
-    trace = record(folder / "sandboxed.db", NODES["newest"], "--permission", "-p", "6 * 7")
+    trace = record(folder / "sandboxed.db", supported("newest"), "--permission", "-p", "6 * 7")
     assert trace.output == "42\n"
     assert_threads_only(trace, "permission model")
 
