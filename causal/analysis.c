@@ -11,6 +11,7 @@
 #include "causal/serving.h"
 #include "causal/waypoints.h"
 #include "store/id_map.h"
+#include "store/temporaries.h"
 #include "store/trace.h"
 
 struct analysis *analysis_new(struct db *trace)
@@ -35,6 +36,7 @@ void remove_folder(const char *folder)
         g_unlink(file);
     }
     g_rmdir(folder);
+    temporary_forget(folder);
 }
 
 void analysis_close(struct analysis *analysis)
@@ -99,6 +101,8 @@ static struct db *open_finished_copy(const char *path, const char *folder, GErro
     g_autofree char *copy = g_build_filename(folder, "trace.db", NULL);
     g_autofree char *journal = g_strconcat(path, "-journal", NULL);
     g_autofree char *journal_copy = g_strconcat(copy, "-journal", NULL);
+    temporary_expect(copy);
+    temporary_expect(journal_copy);
     if (!copy_file(path, copy, error))
         return NULL;
     copy_file(journal, journal_copy, NULL);
@@ -122,7 +126,7 @@ struct analysis *analysis_open(const char *path, GError **error)
         if (trace_is_finished(trace))
             return analysis_new(g_steal_pointer(&trace));
     }
-    g_autofree char *folder = g_dir_make_tmp("whywait-XXXXXX", error);
+    g_autofree char *folder = temporary_folder(error);
     struct db *trace = folder ? open_finished_copy(path, folder, error) : NULL;
     if (!trace) {
         g_prefix_error(error, "%s is unfinished, and cannot be finished: ", path);

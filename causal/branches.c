@@ -15,25 +15,26 @@ struct search {
     GHashTable *index;    // set of (actor, peer) in `branches`
     GHashTable *involved; // actors on the path or at the end of a branch
     GHashTable *workers;  // names of threads
+    size_t place;         // the step that was last looked for
 };
 
-static const struct step *step_of(const struct path *path, uint32_t actor, int64_t ts)
+static const struct step *step_of(struct search *search, uint32_t actor, int64_t ts)
 {
-    const struct step *step = path_step_before(path, ts);
+    const struct step *step = path_step_near(search->path, ts, &search->place);
     return step && step->actor == actor ? step : NULL;
 }
 
 // While one of a task's waits is on the path, it may run for others.
-static const struct step *busy_step_of(const struct path *path, uint32_t actor, int64_t ts)
+static const struct step *busy_step_of(struct search *search, uint32_t actor, int64_t ts)
 {
-    const struct step *step = step_of(path, actor, ts);
+    const struct step *step = step_of(search, actor, ts);
     return step && step->state == STATE_WAITING && !(step->flags & STEP_TRANSIT) ? NULL : step;
 }
 
 static void consider(struct search *search, const struct origin *origin, struct branch branch)
 {
     if (!origin->serial || origin->ts <= search->path->subject.from ||
-        busy_step_of(search->path, origin->actor, origin->ts))
+        busy_step_of(search, origin->actor, origin->ts))
         return;
     branch.actor = origin->actor;
     branch.end = origin->ts;
@@ -46,7 +47,7 @@ static void consider_own_wait(struct search *search, const struct message *messa
                               struct branch branch)
 {
     struct step wait = own_wait_step(search->analysis->spans, message);
-    const struct step *step = step_of(search->path, wait.actor, wait.end);
+    const struct step *step = step_of(search, wait.actor, wait.end);
     bool on_path = step && (step->state != STATE_WAITING ? step->start <= wait.start
                             : wait.resource              ? step->resource == wait.resource
                                             : step->start == wait.start || step->end == wait.end);
@@ -131,7 +132,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
             break;
         if (span.start > parked_since)
             continue;
-        const struct step *step = busy_step_of(path, actor, span.ran + 1);
+        const struct step *step = busy_step_of(search, actor, span.ran + 1);
         if (step && !step->via) {
             anchor = step;
             waited = 0;
@@ -188,9 +189,9 @@ static void add_children(struct search *search, GHashTable *parents, GArray *bra
     while (db_next(db, row)) {
         uint32_t child = sqlite3_column_int64(row, 0), parent = sqlite3_column_int64(row, 1);
         int64_t born = sqlite3_column_int64(row, 2), ended = sqlite3_column_int64(row, 3);
-        const struct step *fork = path_step_before(path, born);
-        if (!fork || !id_map_get(parents, parent) || ended <= born ||
-            id_map_get(search->involved, child) || is_worker(search, child, parent) ||
+        const struct step *fork = path_step_near(path, born, &search->place);
+        if (!fork || !id_set_has(parents, parent) || ended <= born ||
+            id_set_has(search->involved, child) || is_worker(search, child, parent) ||
             (!catalog_actor(search->analysis->names, child)->is_task &&
              ended_idle(search, child, ended)))
             continue;
@@ -211,9 +212,9 @@ static void add_children(struct search *search, GHashTable *parents, GArray *bra
     }
 }
 
-static bool has_met_path(uint32_t actor, int64_t ts, const void *path)
+static bool has_met_path(uint32_t actor, int64_t ts, const void *search)
 {
-    return busy_step_of(path, actor, ts);
+    return busy_step_of((struct search *)search, actor, ts);
 }
 
 static uint32_t main_peer(const struct path *chain)
@@ -244,7 +245,7 @@ static void walk_branch(struct search *search, struct branch *branch, GHashTable
     size_t most = MAX(SHARED_MOVES / search->branches->len, MAX_BRANCH_MOVES);
     branch->chain =
         path_walk(search->analysis->db, search->analysis->spans, subject,
-                  &(struct walk_limit){.stop = has_met_path, .data = path, .max_steps = most});
+                  &(struct walk_limit){.stop = has_met_path, .data = search, .max_steps = most});
     if (branch->own_wait.actor) {
         spool_append(branch->chain->steps, &branch->own_wait);
         branch->chain->subject.end = branch->chain->subject.to = branch->end;
@@ -308,7 +309,7 @@ static GArray *walk_branches(struct search *search)
     for (size_t i = 0; i < search->branches->len; i++) {
         struct branch branch = g_array_index(search->branches, struct branch, i);
         if (was_walked(search, &branch, walked_nodes)) {
-            id_map_put_number(search->involved, branch.actor, true);
+            id_set_add(search->involved, branch.actor);
             continue;
         }
         branch.fork_step = -1;
@@ -321,7 +322,7 @@ static GArray *walk_branches(struct search *search)
             path_free(branch.chain);
             continue;
         }
-        id_map_put_number(search->involved, branch.actor, true);
+        id_set_add(search->involved, branch.actor);
         g_array_append_val(kept, branch);
     }
     return kept;
@@ -339,14 +340,14 @@ GArray *branches_find(struct analysis *analysis, const struct path *path)
     g_autoptr(GHashTable) involved = id_map_new(NULL);
     g_autoptr(GHashTable) scanned = id_map_new(NULL);
     g_autoptr(GHashTable) workers = g_hash_table_new(g_str_hash, g_str_equal);
-    struct search search = {analysis, path, candidates, index, involved, workers};
+    struct search search = {analysis, path, candidates, index, involved, workers, 0};
     for (size_t i = path->steps->len; i--;) {
         const struct step *step = path_step(path, i);
-        id_map_put_number(involved, step->actor, true);
+        id_set_add(involved, step->actor);
         // A holder's or a server's other inputs have nothing to do with this subject.
-        if (step->via || id_map_get(scanned, step->actor))
+        if (step->via || id_set_has(scanned, step->actor))
             continue;
-        id_map_put_number(scanned, step->actor, true);
+        id_set_add(scanned, step->actor);
         scan_inputs(&search, step->actor, step);
     }
     GArray *branches = walk_branches(&search);

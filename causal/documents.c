@@ -1,5 +1,7 @@
 #include "causal/documents.h"
 
+#include "store/progress.h"
+
 char *stored_document(struct analysis *analysis, const char *name, struct subject subject)
 {
     char *document =
@@ -57,6 +59,7 @@ void write_path_json(FILE *out, struct analysis *analysis, const struct path *pa
         json_add_vias(object, analysis->names, path, step->via);
         fputs(i ? ",\n" : "\n", out);
         json_write(out, object);
+        progress_at((int64_t)i, (int64_t)path->steps->len);
     }
     fputs("\n]}\n", out);
 }

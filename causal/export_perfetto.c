@@ -6,6 +6,7 @@
 #include "causal/exports.h"
 #include "store/eras.h"
 #include "store/id_map.h"
+#include "store/progress.h"
 #include "store/trace.h"
 
 // Linux gives out no pid as high as this, so made-up ids start here.
@@ -133,6 +134,7 @@ static void open_slice(struct export *export, uint64_t track, const char *owner,
 
 static void write_path(struct export *export, const struct path *path)
 {
+    PHASE("writing the path");
     for (size_t i = 0; i < path->steps->len; i++) {
         const struct step *step = path_step(path, i);
         const struct via *via = path_via(path, step->via);
@@ -143,6 +145,7 @@ static void write_path(struct export *export, const struct path *path)
             write_argument(export->out, via->for_reply ? "for" : "delays",
                            actor_name(export, via->actor));
         fputs("}}", export->out);
+        progress_at((int64_t)i, (int64_t)path->steps->len);
     }
 }
 

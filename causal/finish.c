@@ -1,7 +1,6 @@
 #include "causal/finish.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glib/gstdio.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include "store/eras.h"
 #include "store/id_map.h"
 #include "store/progress.h"
+#include "store/temporaries.h"
 #include "store/trace.h"
 
 // `stacks` holds those of the spans.
@@ -103,14 +103,16 @@ static bool build(const char *raw_path, const char *path, GError **error)
 bool finish_trace(const char *path, GError **error)
 {
     g_autofree char *next = g_strconcat(path, ".XXXXXX", NULL);
-    int file = g_mkstemp_full(next, O_RDWR | O_CLOEXEC, 0600);
+    int file = temporary_file(next);
     if (file < 0)
         return fail(error, "cannot write beside %s: %s", path, g_strerror(errno));
     close(file);
+    PHASE("finishing the trace");
     bool built = build(path, next, error);
     if (built && g_rename(next, path) < 0)
         built = fail(error, "cannot replace %s: %s", path, g_strerror(errno));
     if (!built)
         g_unlink(next);
+    temporary_forget(next);
     return built;
 }

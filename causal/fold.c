@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "store/id_map.h"
+#include "store/progress.h"
 
 enum { MAX_PATH_BOXES = 26, MAX_ANCHORS = 10, UNFOLDED_PARTS = 12 };
 enum { NOTABLE_PERCENT = 3, LARGE_PART = 5, SLIVER_FACTOR = 20 };
@@ -45,9 +46,9 @@ static bool is_same_activity(const struct step *a, const struct step *b)
 }
 
 // A stay also ends where the actor turns from one notable thing to another.
-static GArray *find_stays(const struct path *path, bool one_per_step)
+static struct spool *find_stays(const struct path *path, bool one_per_step)
 {
-    GArray *stays = g_array_new(false, false, sizeof(struct stay));
+    struct spool *stays = spool_new(sizeof(struct stay));
     const struct step *notable = NULL;
     for (uint32_t i = 0; i < path->steps->len; i++) {
         const struct step *step = path_step(path, i);
@@ -55,11 +56,11 @@ static GArray *find_stays(const struct path *path, bool one_per_step)
         bool counts = step->state != STATE_READY && is_notable(path, ns);
         if (!i || one_per_step || step->actor != step[-1].actor || step->via != step[-1].via ||
             (counts && notable && !is_same_activity(notable, step))) {
-            g_array_append_val(stays, ((struct stay){.first = i, .via = step->via}));
+            spool_append(stays, &(struct stay){.first = i, .via = step->via});
             notable = NULL;
         }
         notable = counts ? step : notable;
-        struct stay *stay = &g_array_index(stays, struct stay, stays->len - 1);
+        struct stay *stay = spool_at(stays, stays->len - 1);
         stay->end = i + 1;
         stay->ns += ns;
     }
@@ -72,14 +73,13 @@ static uint32_t actor_of(const struct path *path, const struct stay *stay)
 }
 
 // A sliver joins the same actor's stay beside it: the moment before a server reads, for instance.
-static void absorb_slivers(const struct path *path, GArray *stays)
+static void absorb_slivers(const struct path *path, struct spool *stays)
 {
-    struct stay *all = (struct stay *)stays->data;
     size_t kept = 0;
     for (size_t i = 0; i < stays->len; i++) {
-        struct stay stay = all[i];
-        for (; kept && actor_of(path, &all[kept - 1]) == actor_of(path, &stay); kept--) {
-            const struct stay *before = &all[kept - 1];
+        struct stay stay = spool_index(stays, struct stay, i);
+        for (; kept && actor_of(path, spool_at(stays, kept - 1)) == actor_of(path, &stay); kept--) {
+            const struct stay *before = spool_at(stays, kept - 1);
             int64_t smaller = MIN(before->ns, stay.ns);
             if (is_notable(path, smaller) || smaller > MAX(before->ns, stay.ns) / SLIVER_FACTOR)
                 break;
@@ -87,9 +87,9 @@ static void absorb_slivers(const struct path *path, GArray *stays)
             stay.first = before->first;
             stay.ns += before->ns;
         }
-        all[kept++] = stay;
+        spool_index(stays, struct stay, kept++) = stay;
     }
-    g_array_set_size(stays, kept);
+    stays->len = kept;
 }
 
 static bool has_one_actor(const struct path *path)
@@ -101,13 +101,13 @@ static bool has_one_actor(const struct path *path)
 }
 
 // Maps each actor on the path to the first that it is alike to: many of one name are alike.
-static GHashTable *alike_actors(struct catalog *names, const struct path *path, const GArray *stays)
+static GHashTable *alike_actors(struct catalog *names, const struct path *path, struct spool *stays)
 {
     GHashTable *alike = id_map_new(NULL);
     g_autoptr(GHashTable) by_stem =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
     for (size_t i = 0; i < stays->len; i++) {
-        uint32_t actor = actor_of(path, &g_array_index(stays, struct stay, i));
+        uint32_t actor = actor_of(path, spool_at(stays, i));
         if (id_map_get(alike, actor))
             continue;
         char *stem = name_stem(catalog_actor(names, actor)->name);
@@ -124,13 +124,13 @@ static GHashTable *alike_actors(struct catalog *names, const struct path *path, 
 }
 
 // Numbers the kinds of stay, and returns a struct group with the sum of each.
-static GArray *classify(struct catalog *names, const struct path *path, GArray *stays)
+static GArray *classify(struct catalog *names, const struct path *path, struct spool *stays)
 {
     g_autoptr(GHashTable) alike = alike_actors(names, path, stays);
     g_autoptr(GHashTable) numbers = id_map_new(NULL);
     GArray *kinds = g_array_new(false, true, sizeof(struct group));
     for (size_t i = 0; i < stays->len; i++) {
-        struct stay *stay = &g_array_index(stays, struct stay, i);
+        struct stay *stay = spool_at(stays, i);
         const struct step *step = path_step(path, stay->first);
         const struct via *via = path_via(path, stay->via);
         uint64_t key =
@@ -163,11 +163,11 @@ static bool stands_out(const struct stay *stay, const struct group *kind)
 }
 
 // The long stays, but not those that are merely some of many alike.
-static GPtrArray *choose_anchors(const struct path *path, GArray *stays, const GArray *kinds)
+static GPtrArray *choose_anchors(const struct path *path, struct spool *stays, const GArray *kinds)
 {
     GPtrArray *anchors = g_ptr_array_new();
     for (size_t i = 0; i < stays->len; i++) {
-        struct stay *stay = &g_array_index(stays, struct stay, i);
+        struct stay *stay = spool_at(stays, i);
         const struct group *kind = &g_array_index(kinds, struct group, stay->likeness);
         if (is_notable(path, stay->ns) && stands_out(stay, kind))
             g_ptr_array_add(anchors, stay);
@@ -177,14 +177,14 @@ static GPtrArray *choose_anchors(const struct path *path, GArray *stays, const G
     return anchors;
 }
 
-static GArray *group_alike(const struct path *path, GArray *stays, const GArray *kinds)
+static GArray *group_alike(const struct path *path, struct spool *stays, const GArray *kinds)
 {
     g_autoptr(GPtrArray) anchors = choose_anchors(path, stays, kinds);
     g_autoptr(GHashTable) open = id_map_new(NULL); // likeness -> 1 + its group in this stretch
     GArray *groups = g_array_new(false, true, sizeof(struct group));
     uint32_t stretch = 0;
     for (size_t i = 0; i < stays->len; i++) {
-        struct stay *stay = &g_array_index(stays, struct stay, i);
+        struct stay *stay = spool_at(stays, i);
         bool anchor = is_notable(path, stay->ns) && g_ptr_array_find(anchors, stay, NULL);
         if (anchor || !id_map_get(open, stay->likeness)) {
             g_array_append_val(groups, ((struct group){.stretch = stretch, .anchor = anchor}));
@@ -295,14 +295,14 @@ static void add_stay(struct fold *fold, struct catalog *names, const struct stay
     }
 }
 
-static void box_by_groups(struct fold *fold, struct catalog *names, GArray *stays,
+static void box_by_groups(struct fold *fold, struct catalog *names, struct spool *stays,
                           const GArray *kinds, uint8_t *box_of_step)
 {
     g_autoptr(GArray) groups = group_alike(fold->path, stays, kinds);
     g_autoptr(GHashTable) places = id_map_new(NULL);
     demote_smallest(groups);
     for (size_t i = 0; i < stays->len; i++) {
-        const struct stay *stay = &g_array_index(stays, struct stay, i);
+        const struct stay *stay = spool_at(stays, i);
         const struct group *group = &g_array_index(groups, struct group, stay->group);
         uint64_t key = id_pair(group->stretch, group->demoted ? UINT32_MAX : stay->group);
         if (!id_map_get(places, key)) {
@@ -315,14 +315,14 @@ static void box_by_groups(struct fold *fold, struct catalog *names, GArray *stay
     }
 }
 
-static void box_in_order(struct fold *fold, struct catalog *names, const GArray *stays,
+static void box_in_order(struct fold *fold, struct catalog *names, struct spool *stays,
                          uint8_t *box_of_step)
 {
     size_t per_box = stays->len <= MAX_PATH_BOXES ? 1 : (stays->len - 1) / UNFOLDED_PARTS + 1;
     for (size_t i = 0; i < stays->len; i++) {
         if (i % per_box == 0)
             fold_add_box(fold, per_box > 1 && i + 1 < stays->len ? BOX_PART : BOX_STEP);
-        add_stay(fold, names, &g_array_index(stays, struct stay, i), i / per_box, box_of_step);
+        add_stay(fold, names, spool_at(stays, i), i / per_box, box_of_step);
     }
 }
 
@@ -346,11 +346,12 @@ static void free_box(void *data)
 
 struct fold *fold_path(struct analysis *analysis, const struct path *path, bool unfold)
 {
+    PHASE("folding the path");
     struct fold *fold = g_new0(struct fold, 1);
     fold->path = path;
     fold->boxes = g_ptr_array_new_with_free_func(free_box);
     g_autofree uint8_t *box_of_step = g_malloc(path->steps->len);
-    g_autoptr(GArray) stays = find_stays(path, unfold && has_one_actor(path));
+    g_autoptr(spool_t) stays = find_stays(path, unfold && has_one_actor(path));
     if (!unfold)
         absorb_slivers(path, stays);
     g_autoptr(GArray) kinds = classify(analysis->names, path, stays);

@@ -2,6 +2,7 @@
 
 #include "causal/walk.h"
 #include "store/id_map.h"
+#include "store/progress.h"
 
 enum { STEPS_BETWEEN_WAYPOINTS = 2048 };
 
@@ -144,16 +145,6 @@ static void resume(struct walk *walk, const struct waypoint *point)
     walk->link = point->link;
 }
 
-static void reverse(struct path *path)
-{
-    for (size_t i = 0, count = path->steps->len; i < count / 2; i++) {
-        struct step *early = path_step(path, i), *late = path_step(path, count - 1 - i);
-        struct step swapped = *early;
-        *early = *late;
-        *late = swapped;
-    }
-}
-
 struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subject subject,
                        const struct walk_limit *limit)
 {
@@ -177,8 +168,11 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
         resume(&walk, limit->resume);
     if (subject.request)
         walk_enter_request(&walk, subject.request);
+    int64_t latest = walk.now;
     for (int idle_moves = 0; walk.now > subject.from;) {
         leave_waypoint(&walk);
+        if (limit && limit->shows_progress)
+            progress_at(latest - walk.now, latest - subject.from);
         int64_t before = walk.now;
         if (limit && (path->steps->len >= limit->max_steps ||
                       (limit->stop && !walk.exits->len &&
@@ -193,7 +187,7 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
         }
         idle_moves = walk.now < before ? 0 : idle_moves;
     }
-    reverse(path);
+    spool_reverse(path->steps);
     path->first_link = walk.link;
     g_array_unref(walk.exits);
     g_hash_table_unref(walk.via_ids);
@@ -212,9 +206,9 @@ void path_free(struct path *path)
     g_free(path);
 }
 
-const struct step *path_step_before(const struct path *path, int64_t ts)
+// The first step from `low` on that ends at `ts` or later; `high` if none before that does.
+static size_t first_reaching(const struct path *path, int64_t ts, size_t low, size_t high)
 {
-    size_t low = 0, high = path->steps->len;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (path_step(path, middle)->end < ts)
@@ -222,5 +216,27 @@ const struct step *path_step_before(const struct path *path, int64_t ts)
         else
             high = middle;
     }
-    return low < path->steps->len && path_step(path, low)->start < ts ? path_step(path, low) : NULL;
+    return low;
+}
+
+static const struct step *if_begun(const struct path *path, size_t index, int64_t ts)
+{
+    return index < path->steps->len && path_step(path, index)->start < ts ? path_step(path, index)
+                                                                          : NULL;
+}
+
+const struct step *path_step_before(const struct path *path, int64_t ts)
+{
+    return if_begun(path, first_reaching(path, ts, 0, path->steps->len), ts);
+}
+
+const struct step *path_step_near(const struct path *path, int64_t ts, size_t *place)
+{
+    size_t count = path->steps->len, low = MIN(*place, count), high = low;
+    for (size_t reach = 2; low && path_step(path, low - 1)->end >= ts; reach *= 2)
+        low -= MIN(low, reach);
+    for (size_t reach = 2; high < count && path_step(path, high)->end < ts; reach *= 2)
+        high = MIN(count, high + reach);
+    *place = first_reaching(path, ts, low, high);
+    return if_begun(path, *place, ts);
 }

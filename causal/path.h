@@ -85,7 +85,8 @@ struct walk_limit {
     bool (*stop)(uint32_t actor, int64_t ts, const void *data); // may be NULL
     const void *data;
     size_t max_steps;
-    bool stays_put;                // on the subject's own segments
+    bool stays_put; // on the subject's own segments
+    bool shows_progress;
     const struct waypoint *resume; // of an earlier walk of this subject, after `to`; may be NULL
 };
 
@@ -95,6 +96,8 @@ void path_free(struct path *path);
 
 // The step that covers the instant just before `ts`, or NULL.
 const struct step *path_step_before(const struct path *path, int64_t ts);
+// The same, but quicker the nearer it is to the step at `*place`, which is then set to it.
+const struct step *path_step_near(const struct path *path, int64_t ts, size_t *place);
 
 static inline struct step *path_step(const struct path *path, size_t index)
 {

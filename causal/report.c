@@ -9,6 +9,7 @@
 #include "causal/sentences.h"
 #include "causal/units.h"
 #include "causal/work.h"
+#include "store/progress.h"
 #include "store/trace.h"
 
 enum { SHORT_PERCENT = 1, NAMES_IN_A_LINE = 4 };
@@ -108,6 +109,7 @@ static char *circumstances_of(struct db *trace)
 
 cJSON *report_json(struct analysis *analysis, const struct fold *fold)
 {
+    PHASE("looking for causes");
     const struct path *path = fold->path;
     int64_t duration = path->subject.to - path->subject.from;
     g_auto(tally_t) whole;

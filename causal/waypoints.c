@@ -1,5 +1,7 @@
 #include "causal/waypoints.h"
 
+#include "store/progress.h"
+
 void waypoints_store(struct db *db, const struct path *path)
 {
     for (size_t i = 0; i < path->waypoints->len; i++) {
@@ -37,8 +39,10 @@ static bool first_waypoint_after(struct db *db, struct subject subject, struct w
 struct path *walk_from_waypoint(struct analysis *analysis, struct subject subject)
 {
     struct waypoint point;
-    struct walk_limit shortcut = {.max_steps = SIZE_MAX, .resume = &point};
+    struct walk_limit shortcut = {.max_steps = SIZE_MAX, .shows_progress = true};
     bool found = first_waypoint_after(analysis->db, subject, &point) &&
                  is_part_of_default(analysis, subject);
-    return path_walk(analysis->db, analysis->spans, subject, found ? &shortcut : NULL);
+    shortcut.resume = found ? &point : NULL;
+    PHASE("walking the path");
+    return path_walk(analysis->db, analysis->spans, subject, &shortcut);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "causal/analysis.h"
+#include "store/progress.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -53,6 +54,17 @@ void tell(const char *message);
 int complain(const struct command *command, const GError *error);
 // The exit status after writing results to `out`, which this flushes.
 int finish_output(const struct command *command, FILE *out, struct analysis *analysis);
+
+// long_work.c
+
+// From now on phases are shown on standard error, if that is a terminal.
+void progress_to_terminal(void);
+// Before anything else is written there.
+void progress_erase(void);
+// From now on a signal that ends the process first removes its temporary files.
+void stop_cleanly_at_signals(void);
+// What to say then; NULL for nothing.
+void tell_if_stopped(const char *message);
 
 // serve.c
 

@@ -169,6 +169,7 @@ static int run(const struct command *command, char **arguments)
     g_autoptr(GPtrArray) after = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
     struct runs runs = {{before, after}};
     double limit = INFINITY;
+    PHASE("comparing");
     if (!parse_options(command, entries, &choice, false, &words, &error) ||
         (limit_text && !parse_percent(limit_text, &limit, &error)) ||
         !load_runs(words + 1, choice, &runs, &error))

@@ -1,11 +1,13 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "causal/documents.h"
 #include "causal/exports.h"
 #include "cli/cli.h"
 #include "server/page.h"
+#include "store/temporaries.h"
 
 typedef void exporter(FILE *out, struct analysis *analysis, const struct path *path);
 
@@ -31,20 +33,65 @@ static exporter *exporter_named(const char *format, GError **error)
     return NULL;
 }
 
-static FILE *open_output(const char *path, const struct analysis *analysis, GError **error)
+struct output {
+    FILE *stream;
+    const char *path;
+    char *temporary; // to be renamed to `path`, or NULL
+};
+
+static mode_t mode_of_new_files(void)
 {
-    struct stat output, trace;
-    if (!path || strcmp(path, "-") == 0)
-        return stdout;
-    if (stat(path, &output) == 0 && stat(analysis->source, &trace) == 0 &&
-        output.st_dev == trace.st_dev && output.st_ino == trace.st_ino) {
-        fail(error, "%s is the trace itself; choose another output file", path);
+    mode_t mask = umask(0);
+    umask(mask);
+    return 0666 & ~mask;
+}
+
+// A plain file is replaced only once its successor is whole. NULL where that would change more than
+// its contents, or cannot be done.
+static FILE *open_successor(struct output *output)
+{
+    struct stat old;
+    bool exists = lstat(output->path, &old) == 0;
+    if (exists && (!S_ISREG(old.st_mode) || old.st_nlink > 1 || old.st_uid != geteuid() ||
+                   access(output->path, W_OK) < 0))
         return NULL;
+    g_autofree char *name = g_strconcat(output->path, ".XXXXXX", NULL);
+    int file = temporary_file(name);
+    if (file < 0)
+        return NULL;
+    bool same_group = !exists || fchown(file, -1, old.st_gid) == 0;
+    fchmod(file, !exists ? mode_of_new_files() : old.st_mode & (same_group ? 0777 : 0707));
+    output->temporary = g_steal_pointer(&name);
+    return fdopen(file, "w");
+}
+
+static bool open_output(struct output *output, const struct analysis *analysis, GError **error)
+{
+    struct stat file, trace;
+    const char *path = output->path;
+    output->stream = stdout;
+    if (!path || strcmp(path, "-") == 0)
+        return true;
+    if (stat(path, &file) == 0 && stat(analysis->source, &trace) == 0 &&
+        file.st_dev == trace.st_dev && file.st_ino == trace.st_ino)
+        return fail(error, "%s is the trace itself; choose another output file", path);
+    output->stream = open_successor(output) ?: fopen(path, "we");
+    return output->stream || fail(error, "cannot write %s: %s", path, g_strerror(errno));
+}
+
+static void close_output(struct output *output, bool is_whole, GError **error)
+{
+    bool closed = output->stream == stdout || fclose(output->stream) == 0;
+    bool kept =
+        is_whole && closed && (!output->temporary || rename(output->temporary, output->path) == 0);
+    if (is_whole && !kept)
+        fail(error, "cannot write %s: %s", output->path, g_strerror(errno));
+    if (output->temporary) {
+        if (!kept)
+            unlink(output->temporary);
+        temporary_forget(output->temporary);
+        g_free(output->temporary);
     }
-    FILE *out = fopen(path, "we");
-    if (!out)
-        fail(error, "cannot write %s: %s", path, g_strerror(errno));
-    return out;
 }
 
 static int run(const struct command *command, char **arguments)
@@ -58,16 +105,16 @@ static int run(const struct command *command, char **arguments)
     g_autoptr(GError) error = NULL;
     struct subject subject;
     g_autoptr(analysis_t) analysis = open_subject(command, entries, arguments, &subject, &error);
-    exporter *write = analysis ? exporter_named(format, &error) : NULL;
-    FILE *out = write ? open_output(output, analysis, &error) : NULL;
-    if (!out)
+    exporter *export = analysis ? exporter_named(format, &error) : NULL;
+    struct output out = {.path = output};
+    if (!export || !open_output(&out, analysis, &error))
         return complain(command, error);
+    PHASE("exporting");
     g_autoptr(path_t) path = analysis_path(analysis, subject);
-    write(out, analysis, path);
-    int status = finish_output(command, out, analysis);
-    if (out != stdout)
-        fclose(out);
-    return status;
+    export(out.stream, analysis, path);
+    int status = finish_output(command, out.stream, analysis);
+    close_output(&out, status == EXIT_SUCCESS, &error);
+    return error ? complain(command, error) : status;
 }
 
 const struct command export_command = {

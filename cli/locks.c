@@ -148,6 +148,7 @@ static int run(const struct command *command, char **arguments)
          "Only waiting while these held the lock", "NAME|TID,..."},
         {"json", 0, 0, G_OPTION_ARG_NONE, &flags.json, "Write JSON, with whole stacks", NULL},
         G_OPTION_ENTRY_NULL};
+    PHASE("counting waits for locks");
     int status = show(command, entries, arguments, &flags);
     g_free(flags.by);
     g_free(flags.order);

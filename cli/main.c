@@ -35,6 +35,8 @@ int main(int count, char **arguments)
         return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
     }
     name = wants_help ? arguments[2] : name;
+    stop_cleanly_at_signals();
+    progress_to_terminal();
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (strcmp(name, commands[i]->name) == 0)
             return commands[i]->run(

@@ -3,6 +3,7 @@ cli_reader_sources = files(
   'export.c',
   'locks.c',
   'locks_text.c',
+  'long_work.c',
   'options.c',
   'path.c',
   'report.c',

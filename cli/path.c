@@ -39,8 +39,10 @@ static void print_path(struct analysis *analysis, const struct path *path)
            DURATION(path->subject.to - path->subject.from), path->steps->len,
            path->steps->len == 1 ? "" : "s", "start (ms)", "length (ms)", "state", "cause",
            "actor");
-    for (size_t i = 0; i < path->steps->len; i++)
+    for (size_t i = 0; i < path->steps->len; i++) {
         print_step(analysis->names, path, path_step(path, i));
+        progress_at((int64_t)i, (int64_t)path->steps->len);
+    }
     g_autoptr(fold_t) fold = fold_path(analysis, path, false);
     for (size_t i = fold->critical_count; i < fold->boxes->len; i++) {
         g_autofree char *sentence = box_sentence(analysis->names, path, fold->boxes->pdata[i]);
@@ -61,6 +63,7 @@ static int run(const struct command *command, char **arguments)
     g_autoptr(analysis_t) analysis = open_subject(command, entries, arguments, &subject, &error);
     if (!analysis)
         return complain(command, error);
+    PHASE("listing the path");
     g_autoptr(path_t) path = analysis_path(analysis, subject);
     if (json && !db_failed(analysis->db))
         write_path_json(stdout, analysis, path);

@@ -110,7 +110,12 @@ static bool choose_target(const struct flags *flags, char **operands, GArray *pi
 
 static bool finish_and_report(const char *path, GError **error)
 {
-    if (!finish_trace(path, error)) {
+    g_autofree char *if_stopped = g_strdup_printf(
+        "stopped. %s is recorded but not finished: it still opens, only more slowly", path);
+    tell_if_stopped(if_stopped);
+    bool finished = finish_trace(path, error);
+    tell_if_stopped(NULL);
+    if (!finished) {
         g_prefix_error(error, "%s is recorded, but could not be finished: ", path);
         return false;
     }

@@ -11,6 +11,7 @@ static int run(const struct command *command, char **arguments)
     g_autoptr(analysis_t) analysis = open_subject(command, entries, arguments, &subject, &error);
     if (!analysis)
         return complain(command, error);
+    PHASE("making the report");
     g_autofree char *report = report_document(analysis, subject);
     if (json && !db_failed(analysis->db))
         puts(report);

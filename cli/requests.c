@@ -133,6 +133,7 @@ static int run(const struct command *command, char **arguments)
     if (!parse_options(command, entries, NULL, false, &words, &error))
         return complain(command, error);
     g_autoptr(analysis_t) analysis = open_trace(words + 1, task, group, &error);
+    PHASE("profiling the requests");
     g_autofree char *document = analysis ? requests_document(analysis, task, group, &error) : NULL;
     if (!document)
         return complain(command, error);

@@ -160,6 +160,7 @@ static int run(const struct command *command, char **arguments)
     g_autoptr(sqlite3_stmt) row = analysis ? guarded_prepare(analysis->db, query, &error) : NULL;
     if (!row)
         return complain(command, error);
+    PHASE("running the query");
     (json ? print_json : csv ? print_csv : print_table)(analysis->db, row);
     return db_check(analysis->db, &error) ? finish_output(command, stdout, analysis)
                                           : complain(command, error);

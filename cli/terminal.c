@@ -48,6 +48,7 @@ void print_duration_cell(FILE *out, int64_t ns)
 void tell(const char *message)
 {
     g_autofree char *safe = printable(message);
+    progress_erase();
     fprintf(stderr, "whywait: %s\n", safe);
 }
 

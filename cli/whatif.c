@@ -104,6 +104,7 @@ static int run(const struct command *command, char **arguments)
         speedups_parse(*list, speedups, &error);
     question.whole_group = !alone;
     question.with_curve = curve;
+    PHASE("replaying");
     g_autofree char *document = error ? NULL : whatif_document(analysis, &question, &error);
     if (!document)
         return complain(command, error);

@@ -5,6 +5,9 @@
 
 #include "store/id_map.h"
 
+// A trace can have millions, so they are read and kept in blocks of neighbours.
+enum { ACTORS_PER_BLOCK = 16, TEXT_BLOCK_BYTES = 4096 };
+
 struct stack {
     uint32_t caller;
     const GPtrArray *frames; // of its innermost address
@@ -12,18 +15,11 @@ struct stack {
 
 struct catalog {
     struct db *db;
-    GHashTable *actors, *resources, *calls, *stacks;
+    GHashTable *actors; // first id -> a block of struct actor
+    GStringChunk *actor_texts;
+    GHashTable *resources, *calls, *stacks;
     GHashTable *addresses; // id -> GPtrArray of struct named_frame
 };
-
-static void free_actor(void *data)
-{
-    struct actor *actor = data;
-    g_free(actor->name);
-    g_free(actor->command);
-    g_free(actor->runtime);
-    g_free(actor);
-}
 
 static void free_resource(void *data)
 {
@@ -46,7 +42,8 @@ struct catalog *catalog_new(struct db *trace)
 {
     struct catalog *catalog = g_new(struct catalog, 1);
     *catalog = (struct catalog){.db = trace,
-                                .actors = id_map_new(free_actor),
+                                .actors = id_map_new(g_free),
+                                .actor_texts = g_string_chunk_new(TEXT_BLOCK_BYTES),
                                 .resources = id_map_new(free_resource),
                                 .calls = id_map_new(g_free),
                                 .stacks = id_map_new(g_free),
@@ -59,6 +56,7 @@ void catalog_free(struct catalog *catalog)
     if (!catalog)
         return;
     g_hash_table_unref(catalog->actors);
+    g_string_chunk_free(catalog->actor_texts);
     g_hash_table_unref(catalog->resources);
     g_hash_table_unref(catalog->calls);
     g_hash_table_unref(catalog->stacks);
@@ -66,36 +64,53 @@ void catalog_free(struct catalog *catalog)
     g_free(catalog);
 }
 
-const struct actor *catalog_actor(struct catalog *catalog, uint32_t id)
+// Neighbours often have the same.
+static char *actor_text(struct catalog *catalog, sqlite3_stmt *row, int column, char *neighbours)
 {
-    struct actor *actor = id_map_get(catalog->actors, id);
-    if (actor)
-        return actor;
-    actor = g_new0(struct actor, 1);
-    actor->id = id;
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    if (!text || g_strcmp0(text, neighbours) == 0)
+        return text ? neighbours : NULL;
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return g_string_chunk_insert(catalog->actor_texts, valid);
+}
+
+static struct actor *read_actors(struct catalog *catalog, uint32_t first)
+{
+    struct actor *block = g_new(struct actor, ACTORS_PER_BLOCK), last = {0};
+    for (uint32_t i = 0; i < ACTORS_PER_BLOCK; i++)
+        block[i] = (struct actor){.id = first + i, .name = "?"};
     sqlite3_stmt *row =
         db_query(catalog->db,
-                 "SELECT pid, tid, parent_id, role, kind = 'task', name, command, runtime,"
-                 " start_ns, end_ns, ended FROM _actors LEFT JOIN _lives ON actor_id = id"
-                 " WHERE id = ?",
-                 DB_INT(id));
-    while (db_next(catalog->db, row) && !actor->name) {
-        actor->pid = sqlite3_column_int64(row, 0);
-        actor->tid = sqlite3_column_int64(row, 1);
-        actor->parent = sqlite3_column_int64(row, 2);
-        actor->role = sqlite3_column_int(row, 3);
-        actor->is_task = sqlite3_column_int(row, 4);
-        actor->name = db_column_text(row, 5) ?: g_strdup("?");
-        actor->command = db_column_text(row, 6);
-        actor->runtime = db_column_text(row, 7);
-        actor->start = sqlite3_column_int64(row, 8);
-        actor->end = sqlite3_column_int64(row, 9);
-        actor->ended = sqlite3_column_int(row, 10);
+                 "SELECT id, pid, tid, parent_id, role, kind = 'task', name, command, runtime,"
+                 " start_ns, end_ns, ended, voluntary_switches + involuntary_switches = 0"
+                 " FROM _actors LEFT JOIN _lives ON actor_id = id WHERE id BETWEEN ? AND ?",
+                 DB_INT(first), DB_INT(first + ACTORS_PER_BLOCK - 1));
+    while (db_next(catalog->db, row)) {
+        uint32_t place = (uint64_t)sqlite3_column_int64(row, 0) % ACTORS_PER_BLOCK;
+        block[place] = last = (struct actor){.id = first + place,
+                                             .pid = sqlite3_column_int64(row, 1),
+                                             .tid = sqlite3_column_int64(row, 2),
+                                             .parent = sqlite3_column_int64(row, 3),
+                                             .role = sqlite3_column_int(row, 4),
+                                             .is_task = sqlite3_column_int(row, 5),
+                                             .name = actor_text(catalog, row, 6, last.name) ?: "?",
+                                             .command = actor_text(catalog, row, 7, last.command),
+                                             .runtime = actor_text(catalog, row, 8, last.runtime),
+                                             .start = sqlite3_column_int64(row, 9),
+                                             .end = sqlite3_column_int64(row, 10),
+                                             .ended = sqlite3_column_int(row, 11),
+                                             .never_stopped = sqlite3_column_int(row, 12)};
     }
-    if (!actor->name)
-        actor->name = g_strdup("?");
-    id_map_put(catalog->actors, id, actor);
-    return actor;
+    return block;
+}
+
+const struct actor *catalog_actor(struct catalog *catalog, uint32_t id)
+{
+    uint32_t first = id - id % ACTORS_PER_BLOCK;
+    struct actor *block = id_map_get(catalog->actors, first);
+    if (!block)
+        id_map_put(catalog->actors, first, block = read_actors(catalog, first));
+    return &block[id - first];
 }
 
 const struct resource *catalog_resource(struct catalog *catalog, uint32_t id)

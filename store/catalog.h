@@ -10,10 +10,11 @@ struct actor {
     uint32_t id, pid, tid, parent;
     enum actor_role role;
     bool is_task;
+    bool ended;         // rather than outlived the capture
+    bool never_stopped; // it was seen, and neither blocked nor was preempted
     char *name;
     char *command, *runtime; // may be NULL
     int64_t start, end;
-    bool ended; // rather than outlived the capture
 };
 
 struct named_frame {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "store/progress.h"
+
 // clang-format off
 #define EVENT_FIELDS(X) \
     X(ts) X(kind) X(actor) X(cpu) X(resource) X(flags) X(bytes) X(other) X(stack) X(cause) \
@@ -136,6 +138,7 @@ static bool append_chunk(GArray *held, sqlite3_stmt *row, bool *unsorted)
 bool chunks_replay(struct db *raw, void (*handle)(const struct event *, void *), void *data,
                    GError **error)
 {
+    PHASE("reading the events");
     g_autoptr(GArray) turns = turns_of(raw);
     g_autoptr(GArray) held = g_array_new(false, false, sizeof(struct event));
     for (size_t i = 0; i < turns->len; i++) {
@@ -153,6 +156,7 @@ bool chunks_replay(struct db *raw, void (*handle)(const struct event *, void *),
              done++)
             handle(&g_array_index(held, struct event, done), data);
         g_array_remove_range(held, 0, done);
+        progress_at((int64_t)i + 1, turns->len);
     }
     return db_check(raw, error);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 G_STATIC_ASSERT(sizeof(void *) == sizeof(uint64_t));
@@ -50,6 +51,17 @@ static inline void id_map_put_number(GHashTable *map, uint64_t key, uint64_t num
 static inline void id_map_add(GHashTable *map, uint64_t key, uint64_t number)
 {
     id_map_put_number(map, key, id_map_number(map, key) + number);
+}
+
+// For sets of ids that lie close together: 64 of them share an entry.
+static inline void id_set_add(GHashTable *set, uint64_t id)
+{
+    id_map_put_number(set, id / 64, id_map_number(set, id / 64) | UINT64_C(1) << id % 64);
+}
+
+static inline bool id_set_has(GHashTable *set, uint64_t id)
+{
+    return id_map_number(set, id / 64) >> id % 64 & 1;
 }
 
 // The key with the largest number, or 0 if there is none.

@@ -106,3 +106,17 @@ void spool_append_many(struct spool *spool, const void *elements, size_t count)
     memcpy(spool_at(spool, spool->len), elements, count * spool->element_size);
     spool->len += count;
 }
+
+void spool_reverse(struct spool *spool)
+{
+    size_t words = spool->element_size / sizeof(uint64_t);
+    for (size_t i = 0; i < spool->len / 2; i++) {
+        char *early = spool_at(spool, i), *late = spool_at(spool, spool->len - 1 - i);
+        for (size_t left = words; left--; early += sizeof(uint64_t), late += sizeof(uint64_t)) {
+            uint64_t word;
+            memcpy(&word, early, sizeof(word));
+            memcpy(early, late, sizeof(word));
+            memcpy(late, &word, sizeof(word));
+        }
+    }
+}

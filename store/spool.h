@@ -26,6 +26,8 @@ struct spool {
 struct spool *spool_new(size_t element_size);
 void spool_free(struct spool *spool);
 void spool_append_many(struct spool *spool, const void *elements, size_t count);
+// Elements must be whole 64-bit words.
+void spool_reverse(struct spool *spool);
 void spool_use_window(struct spool *spool, size_t window);
 
 static inline void spool_append(struct spool *spool, const void *element)

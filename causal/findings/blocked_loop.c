@@ -53,7 +53,7 @@ static void report(struct inquiry *inquiry, const struct delay *delay)
                            g_hash_table_size(delay->waiters) > 1 ? "stood" : "was",
                            DURATION(delay->ns));
     if (delay->holds->len > 1)
-        g_string_append_printf(text, ", in %u stalls of up to %s", delay->holds->len,
+        g_string_append_printf(text, ", in %zu stalls of up to %s", delay->holds->len,
                                DURATION(delay->longest.to - delay->longest.from));
     g_string_append_c(text, '.');
     const char *remedy =
@@ -65,11 +65,11 @@ static void report(struct inquiry *inquiry, const struct delay *delay)
 
 void find_blocked_loop(struct inquiry *inquiry)
 {
-    g_autoptr(GArray) holds = holds_under(inquiry, is_wanted);
+    g_autoptr(spool_t) holds = holds_under(inquiry, is_wanted);
     g_autoptr(GHashTable) delays = delays_new();
     g_autoptr(GHashTable) felt = id_map_new(NULL);
     for (size_t i = 0; i < holds->len; i++) {
-        const struct hold *hold = &g_array_index(holds, struct hold, i);
+        const struct hold *hold = spool_at(holds, i);
         int64_t ns = own_time(inquiry->path, hold);
         // Many short polls make a busy loop, not a blocked one.
         if (ns < MILLISECOND || hold->holder == hold->wait.actor || is_pool_queue(inquiry, hold))

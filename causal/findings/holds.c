@@ -41,12 +41,12 @@ static struct hold hold_of_bare_wait(const struct inquiry *inquiry, const struct
                          .holder = outside ? step->waker : 0};
 }
 
-GArray *holds_under(const struct inquiry *inquiry,
-                    bool (*wanted)(const struct inquiry *, const struct via *))
+struct spool *holds_under(const struct inquiry *inquiry,
+                          bool (*wanted)(const struct inquiry *, const struct via *))
 {
     const struct path *path = inquiry->path;
     g_autofree uint32_t *outermost = outermost_wanted(inquiry, wanted);
-    g_autoptr(GArray) backward = g_array_new(false, false, sizeof(struct hold));
+    struct spool *backward = spool_new(sizeof(struct hold));
     uint32_t holder = 0;
     for (uint32_t i = path->steps->len; i--;) {
         const struct step *step = path_step(path, i);
@@ -61,8 +61,7 @@ GArray *holds_under(const struct inquiry *inquiry,
             hold = hold_of_bare_wait(inquiry, step);
         if (!hold.wait.cause || inquiry->explained[i] || (!via && !wanted(inquiry, &hold.wait)))
             continue;
-        struct hold *later =
-            backward->len ? &g_array_index(backward, struct hold, backward->len - 1) : NULL;
+        struct hold *later = backward->len ? spool_at(backward, backward->len - 1) : NULL;
         same_wait = same_wait && later && later->first == i + 1;
         if (same_wait && later->holder == holder) {
             later->first = i;
@@ -72,12 +71,10 @@ GArray *holds_under(const struct inquiry *inquiry,
         if (same_wait)
             later->begins_wait = false;
         hold = (struct hold){i, i + 1, step->start, step->end, hold.wait, hold.holder, true};
-        g_array_append_val(backward, hold);
+        spool_append(backward, &hold);
     }
-    GArray *holds = g_array_sized_new(false, false, sizeof(struct hold), backward->len);
-    for (size_t i = backward->len; i--;)
-        g_array_append_val(holds, g_array_index(backward, struct hold, i));
-    return holds;
+    spool_reverse(backward);
+    return backward;
 }
 
 static void free_delay(void *data)
@@ -86,7 +83,7 @@ static void free_delay(void *data)
     tally_clear(&delay->deeds);
     g_hash_table_unref(delay->holders);
     g_hash_table_unref(delay->waiters);
-    g_array_unref(delay->holds);
+    spool_free(delay->holds);
     g_free(delay);
 }
 
@@ -143,7 +140,7 @@ void delays_add(GHashTable *delays, uint64_t key, const struct inquiry *inquiry,
         delay = g_new0(struct delay, 1);
         delay->holders = id_map_new(NULL);
         delay->waiters = id_map_new(NULL);
-        delay->holds = g_array_new(false, false, sizeof(struct hold));
+        delay->holds = spool_new(sizeof(struct hold));
         tally_init(&delay->deeds);
         id_map_put(delays, key, delay);
     }
@@ -154,7 +151,7 @@ void delays_add(GHashTable *delays, uint64_t key, const struct inquiry *inquiry,
         delay->longest = *hold;
     id_map_add(delay->waiters, hold->wait.actor, ns);
     id_map_add(delay->holders, hold->holder, ns);
-    g_array_append_val(delay->holds, *hold);
+    spool_append(delay->holds, hold);
     if (!hold->holder || catalog_actor(inquiry->names, hold->holder)->role != ROLE_TRACED)
         return;
     add_deeds(&delay->deeds, inquiry, hold);
@@ -166,15 +163,15 @@ GHashTable *delays_by_resource(const struct inquiry *inquiry,
                                bool (*wanted)(const struct inquiry *, const struct via *))
 {
     GHashTable *delays = delays_new();
-    g_autoptr(GArray) holds = holds_under(inquiry, wanted);
+    g_autoptr(spool_t) holds = holds_under(inquiry, wanted);
     g_autoptr(GHashTable) time_of = id_map_new(NULL);
     for (size_t i = 0; i < holds->len; i++) {
-        const struct hold *hold = &g_array_index(holds, struct hold, i);
+        const struct hold *hold = spool_at(holds, i);
         id_map_add(time_of, hold->wait.resource, hold->to - hold->from);
     }
     // A program may have a million locks, of which only a few can be notable.
     for (size_t i = 0; i < holds->len; i++) {
-        const struct hold *hold = &g_array_index(holds, struct hold, i);
+        const struct hold *hold = spool_at(holds, i);
         if (is_notable(inquiry, (int64_t)id_map_number(time_of, hold->wait.resource)))
             delays_add(delays, hold->wait.resource, inquiry, hold);
     }
@@ -203,7 +200,7 @@ void add_delay(struct inquiry *inquiry, const struct delay *delay, struct findin
     finding.stack = main_stack(&delay->deeds);
     add_finding(inquiry, finding, text);
     for (size_t i = 0; i < delay->holds->len; i++) {
-        const struct hold *hold = &g_array_index(delay->holds, struct hold, i);
+        const struct hold *hold = spool_at(delay->holds, i);
         for (uint32_t step = hold->first; step < hold->end; step++)
             inquiry->explained[step] = true;
     }

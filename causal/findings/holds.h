@@ -14,8 +14,8 @@ struct hold {
 };
 
 // The holds of the outermost waits that are `wanted`, in order, but for steps already explained.
-GArray *holds_under(const struct inquiry *inquiry,
-                    bool (*wanted)(const struct inquiry *, const struct via *));
+struct spool *holds_under(const struct inquiry *inquiry,
+                          bool (*wanted)(const struct inquiry *, const struct via *));
 
 // Holds that add up to one finding.
 struct delay {
@@ -24,7 +24,7 @@ struct delay {
     struct tally deeds;  // the holders' own
     GHashTable *holders; // actor -> time
     GHashTable *waiters; // the same
-    GArray *holds;
+    struct spool *holds;
 };
 
 // A map from keys of the caller's choice to struct delay.

@@ -45,10 +45,10 @@ static void report(struct inquiry *inquiry, const struct delay *delay)
 
 void find_mailbox_backlog(struct inquiry *inquiry)
 {
-    g_autoptr(GArray) holds = holds_under(inquiry, is_wait_to_be_read);
+    g_autoptr(spool_t) holds = holds_under(inquiry, is_wait_to_be_read);
     g_autoptr(GHashTable) delays = delays_new();
     for (size_t i = 0; i < holds->len; i++) {
-        const struct hold *hold = &g_array_index(holds, struct hold, i);
+        const struct hold *hold = spool_at(holds, i);
         delays_add(delays, likeness_of(inquiry->names, hold->holder), inquiry, hold);
     }
     report_notable(inquiry, delays, report);

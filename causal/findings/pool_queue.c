@@ -7,11 +7,8 @@ enum { MAX_THREADS = 4096 };
 // A job is a task that keeps its thread from its start to its end.
 static bool is_job(const struct inquiry *inquiry, uint32_t actor)
 {
-    return catalog_actor(inquiry->names, actor)->is_task &&
-           !db_int(
-               inquiry->analysis->db, 1,
-               "SELECT voluntary_switches + involuntary_switches FROM _lives WHERE actor_id = ?",
-               DB_INT(actor));
+    const struct actor *task = catalog_actor(inquiry->names, actor);
+    return task->is_task && task->never_stopped;
 }
 
 // The thread that the actor was on at that moment.
@@ -98,14 +95,13 @@ static void report(struct inquiry *inquiry, const struct delay *delay)
 
 void find_pool_queue(struct inquiry *inquiry)
 {
-    g_autoptr(GArray) holds = holds_under(inquiry, is_wanted);
+    g_autoptr(spool_t) holds = holds_under(inquiry, is_wanted);
     g_autoptr(GHashTable) delays = delays_new();
     int64_t queued = 0;
     for (size_t i = 0; i < holds->len; i++)
-        queued +=
-            g_array_index(holds, struct hold, i).to - g_array_index(holds, struct hold, i).from;
+        queued += spool_index(holds, struct hold, i).to - spool_index(holds, struct hold, i).from;
     for (size_t i = 0; i < holds->len && is_notable(inquiry, queued); i++) {
-        const struct hold *hold = &g_array_index(holds, struct hold, i);
+        const struct hold *hold = spool_at(holds, i);
         if (is_pool_queue(inquiry, hold))
             delays_add(delays, catalog_actor(inquiry->names, hold->holder)->pid, inquiry, hold);
     }

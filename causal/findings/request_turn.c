@@ -29,9 +29,9 @@ static void report(struct inquiry *inquiry, const struct delay *delay)
 
 void find_request_turn(struct inquiry *inquiry)
 {
-    g_autoptr(GArray) holds = holds_under(inquiry, is_wait_for_turn);
+    g_autoptr(spool_t) holds = holds_under(inquiry, is_wait_for_turn);
     g_autoptr(GHashTable) delays = delays_new();
     for (size_t i = 0; i < holds->len; i++)
-        delays_add(delays, 0, inquiry, &g_array_index(holds, struct hold, i));
+        delays_add(delays, 0, inquiry, spool_at(holds, i));
     report_notable(inquiry, delays, report);
 }

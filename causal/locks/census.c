@@ -147,7 +147,7 @@ struct lock_census *lock_census_new(struct analysis *analysis, const struct path
     // From the whole capture, so that a class has one name in every subject.
     assign_lock_classes(census);
     cut_to_window(census);
-    census->on_path = census->waits->len ? index_path(path) : id_map_new(NULL);
+    census->on_path = index_path(path, census->waits);
     return census;
 }
 

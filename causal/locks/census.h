@@ -57,7 +57,7 @@ const char *lock_site(struct lock_census *census, uint32_t stack);
 
 // on_path.c
 
-GHashTable *index_path(const struct path *path);
+GHashTable *index_path(const struct path *path, const GArray *waits);
 // Appends the stretches of the wait that are on the path.
 void add_time_on_path(const struct lock_census *census, const struct lock_wait *wait,
                       GArray *stretches);

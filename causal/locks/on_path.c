@@ -12,10 +12,8 @@ static GArray *list_of(GHashTable *index, uint32_t actor, bool running)
 static void extend(GHashTable *index, uint32_t actor, bool running, const struct step *step)
 {
     GArray *list = list_of(index, actor, running);
-    if (!list) {
-        list = g_array_new(false, false, sizeof(struct stretch));
-        id_map_put(index, id_pair(actor, running), list);
-    }
+    if (!list)
+        return;
     struct stretch *last = list->len ? &g_array_index(list, struct stretch, list->len - 1) : NULL;
     if (last && last->end >= step->start)
         last->end = step->end;
@@ -30,10 +28,23 @@ static bool could_be_for_a_lock(enum cause cause)
            cause == CAUSE_DISK || cause == CAUSE_TIMER;
 }
 
-GHashTable *index_path(const struct path *path)
+static void want_list(GHashTable *index, uint32_t actor, bool running)
+{
+    if (!list_of(index, actor, running))
+        id_map_put(index, id_pair(actor, running),
+                   g_array_new(false, false, sizeof(struct stretch)));
+}
+
+GHashTable *index_path(const struct path *path, const GArray *waits)
 {
     GHashTable *index = id_map_new((GDestroyNotify)g_array_unref);
-    for (size_t i = 0; i < path->steps->len; i++) {
+    for (size_t i = 0; i < waits->len; i++) {
+        const struct lock_wait *wait = &g_array_index(waits, struct lock_wait, i);
+        want_list(index, wait->actor, false);
+        if (wait->flags & LOCK_WAIT_IN_KERNEL)
+            want_list(index, wait->actor, true);
+    }
+    for (size_t i = 0; waits->len && i < path->steps->len; i++) {
         const struct step *step = path_step(path, i);
         if (step->state == STATE_RUNNING ||
             (step->state == STATE_WAITING && could_be_for_a_lock(step->cause)))

@@ -5,7 +5,7 @@
 #include "store/progress.h"
 #include "store/spool.h"
 
-enum { MOST_HELD_BYTES = 8 << 20, FULL_RUN_BYTES = 64 << 10 };
+enum { MOST_HELD_BYTES = 8 << 20, FIRST_RUN_BYTES = 256, FULL_RUN_BYTES = 64 << 10 };
 
 // Consecutive rows of one owner: for each, two bytes of size and a record.
 struct run {
@@ -60,7 +60,7 @@ void sorter_add(struct sorter *sorter, const int64_t *values)
 {
     GByteArray *rows = id_map_get(sorter->held, values[0]);
     if (!rows)
-        id_map_put(sorter->held, values[0], rows = g_byte_array_new());
+        id_map_put(sorter->held, values[0], rows = g_byte_array_sized_new(FIRST_RUN_BYTES));
     uint8_t row[sizeof(uint16_t) + LONGEST_RECORD];
     uint16_t size = record_encode(row + sizeof(size), values, sorter->columns);
     memcpy(row, &size, sizeof(size));

@@ -107,29 +107,34 @@ def browse_requests(client: Client, timings: Timings) -> None:
         client.get("timeline", request="slowest", **WINDOW)
 
 
+def explore(client: Client, timings: Timings, chance: random.Random) -> None:
+    subject = client.get("graph")["report"]["subject"]
+    with stopwatch(timings["the first timeline"]):
+        client.get("timeline", **WINDOW)
+    length = subject["end_ns"] - subject["start_ns"]
+    zooms: list[float] = []
+    for level in range(ZOOM_LEVELS):
+        first, last = part_of(subject, max(length >> level, 1), chance)
+        with stopwatch(zooms):
+            client.get("timeline", start=first, end=last, **WINDOW)
+    timings[f"the slowest of {ZOOM_LEVELS} zooms"].append(max(zooms))
+    for percent in 1, 10:
+        first, last = part_of(subject, length * percent // 100, chance)
+        with stopwatch(timings[f"explain {percent}% of the subject"]):
+            client.get("graph", **{"from": first, "to": last})
+            client.get("timeline", **{"from": first, "to": last}, **WINDOW)
+    browse_requests(client, timings)
+    with stopwatch(timings["open the locks"]):
+        client.get("locks")
+
+
 def browse(trace: Path, timings: Timings, chance: random.Random) -> None:
     start = time.perf_counter()
     with serving(trace) as client:
-        subject = client.get("graph")["report"]["subject"]
+        client.get("graph")
         client.get("capture")
         timings["start, and the first graph"].append((time.perf_counter() - start) * 1000)
-        with stopwatch(timings["the first timeline"]):
-            client.get("timeline", **WINDOW)
-        length = subject["end_ns"] - subject["start_ns"]
-        zooms: list[float] = []
-        for level in range(ZOOM_LEVELS):
-            first, last = part_of(subject, max(length >> level, 1), chance)
-            with stopwatch(zooms):
-                client.get("timeline", start=first, end=last, **WINDOW)
-        timings[f"the slowest of {ZOOM_LEVELS} zooms"].append(max(zooms))
-        for percent in 1, 10:
-            first, last = part_of(subject, length * percent // 100, chance)
-            with stopwatch(timings[f"explain {percent}% of the subject"]):
-                client.get("graph", **{"from": first, "to": last})
-                client.get("timeline", **{"from": first, "to": last}, **WINDOW)
-        browse_requests(client, timings)
-        with stopwatch(timings["open the locks"]):
-            client.get("locks")
+        explore(client, timings, chance)
 
 
 def measure(name: str, trace: Path, rounds: int) -> None:

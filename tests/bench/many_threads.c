@@ -1,32 +1,34 @@
-// many_threads COUNT: that many threads live at once. Each takes one lock a few times, and sleeps
-// while it holds it.
+// many_threads COUNT TURNS: that many threads live at once. Each takes one lock TURNS times, and
+// gives up its CPU while it holds it.
 #include <err.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
-#include <time.h>
 
-enum { TURNS = 4, STACK_BYTES = 64 << 10, HOLD_NS = 1000 };
+enum { STACK_BYTES = 64 << 10 };
 
 static pthread_mutex_t ledger = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t all_started;
+static long turns;
 
 static void *take_turns(void *unused)
 {
     pthread_barrier_wait(&all_started);
-    for (int i = 0; i < TURNS; i++) {
+    for (long i = 0; i < turns; i++) {
         pthread_mutex_lock(&ledger);
-        nanosleep(&(struct timespec){.tv_nsec = HOLD_NS}, NULL);
+        sched_yield();
         pthread_mutex_unlock(&ledger);
-        nanosleep(&(struct timespec){.tv_nsec = HOLD_NS}, NULL);
+        sched_yield();
     }
     return unused;
 }
 
 int main(int argc, char **argv)
 {
-    long count = argc == 2 ? strtol(argv[1], NULL, 10) : 0;
-    if (count <= 0)
-        errx(2, "give a positive number of threads");
+    long count = argc == 3 ? strtol(argv[1], NULL, 10) : 0;
+    turns = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
+    if (count <= 0 || turns <= 0)
+        errx(2, "give positive numbers of threads and of turns");
     pthread_t *threads = calloc(count, sizeof(*threads));
     if (!threads)
         err(EXIT_FAILURE, "calloc");

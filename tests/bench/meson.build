@@ -4,6 +4,12 @@ executable(
   dependencies: dependency('threads'),
   build_by_default: get_option('tests'),
 )
+executable(
+  'many_threads',
+  'many_threads.c',
+  dependencies: dependency('threads'),
+  build_by_default: get_option('tests'),
+)
 executable('ping_pong', 'ping_pong.c', build_by_default: get_option('tests'))
 # The workloads' own folder is built only with the tests.
 executable(

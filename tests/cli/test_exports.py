@@ -102,3 +102,15 @@ def test_names_cannot_break_either_format(whywait, trace, hostile_name, edit):
     [(stack, _)] = folded(whywait, trace).most_common(1)
     assert stack[0] == "a,b 1"
     assert hostile_name.translate(str.maketrans("\x1b\n;", "??,")) in stack
+
+
+@pytest.mark.parametrize("subject", [[], ["--from", "20ms", "--to", "50ms"]])
+def test_the_dag_has_the_edges_of_the_sql_view(whywait, trace, subject):
+    dag = whywait.json("export", trace, *subject, "--format", "dag")
+    nodes = {node["id"] for node in dag["nodes"]}
+    query = 'SELECT "from", "to", kind, evidence, ts_ns FROM edges'
+    rows = whywait.json("sql", trace, query, "--json")["rows"]
+    expected = [row for row in rows if {row["from"], row["to"]} <= nodes]
+    assert expected
+    assert (len(expected) < len(rows)) == bool(subject)
+    assert sorted(dag["edges"], key=str) == sorted(expected, key=str)

@@ -6,6 +6,7 @@ import select
 import shutil
 import signal
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -159,3 +160,29 @@ def test_an_interactive_program_can_be_suspended_resumed_and_interrupted(folder)
             os.close(terminal)
             os.close(other_end)
     assert Trace(path).capture["complete"] == 1
+
+
+def test_an_interrupted_finish_leaves_a_trace_that_opens(tmp_path):
+    path = tmp_path / "trace.db"
+    terminal, other_end = pty.openpty()
+    # With the terminal's output held, the recorder stays at its first line of progress.
+    termios.tcflow(other_end, termios.TCOOFF)
+    with subprocess.Popen(
+        [WHYWAIT, "record", "-o", path, "--", "sleep", "0.02"],
+        stderr=other_end,
+        env=os.environ | {"TERM": "xterm", "WHYWAIT_PROGRESS_MS": "0"},
+    ) as recorder:
+        try:
+            wait_until(lambda: path.exists() and list(tmp_path.glob("trace.db.??????")))
+            recorder.terminate()
+            termios.tcflow(other_end, termios.TCOON)
+            expect(terminal, b"is recorded but not finished")
+            assert recorder.wait(PATIENCE_S) == -signal.SIGTERM
+        finally:
+            recorder.kill()
+            os.close(terminal)
+            os.close(other_end)
+    assert list(tmp_path.iterdir()) == [path]
+    facts = "select key, value from capture where key in ('complete', 'finished')"
+    assert succeed("sqlite3", path, facts) == "complete|1\n"
+    assert "slept" in succeed(WHYWAIT, "report", path)

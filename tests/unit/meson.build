@@ -12,11 +12,13 @@ unit_environment = {
   'WHYWAIT_SCENARIOS': meson.current_source_dir() / '..' / 'scenarios',
 }
 unit_tests = {
+  'btree': [],
   'chunk': [],
   'guarded_sql': [],
   'nonsense': [],
   'scenarios': [],
   'simulated': ['simulator.c', 'simulator_programs.c'],
+  'spool': [],
   'statistics': [],
   'timeline': [],
   'units': [],
