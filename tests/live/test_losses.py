@@ -1,6 +1,13 @@
 """What is left when the recorder falls behind, or dies."""
 
+import ctypes
+import os
+import platform
+import re
+import select
 import signal
+import struct
+from pathlib import Path
 
 from harness import WHYWAIT, WORKLOADS, Trace, between, run, started, succeed, wait_until
 
@@ -50,6 +57,40 @@ def test_a_program_whose_exec_was_lost_still_gets_its_names(folder):
     trace = Trace(path)
     assert trace.capture["lost_events"] > 0
     assert trace.column("SELECT command FROM actors WHERE parent_id IS NULL")[0] == successor
+
+
+def programs_of(pid):
+    """The ids of the kernel programs that a process holds."""
+    details = "".join(file.read_text() for file in Path(f"/proc/{pid}/fdinfo").iterdir())
+    return {int(number) for number in re.findall(r"^prog_id:\s*(\d+)", details, re.MULTILINE)}
+
+
+def is_loaded(program):
+    bpf, get_by_id = {"x86_64": 321, "aarch64": 280}[platform.machine()], 13
+    descriptor = ctypes.CDLL(None).syscall(bpf, get_by_id, struct.pack("III", program, 0, 0), 12)
+    if descriptor >= 0:
+        os.close(descriptor)
+    return descriptor >= 0
+
+
+def test_a_killed_recorder_leaves_nothing_attached_or_running(folder):
+    command = ["sh", "-c", "echo $$; read go; echo alive"]
+    with started(WHYWAIT, "record", "-o", folder / "gone.db", "--", *command) as recorder:
+        shell = recorder.stdout.readline().strip()
+        # While it is stopped, its descriptors stay as they are.
+        recorder.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, recorder.pid, os.WSTOPPED)
+        programs = programs_of(recorder.pid)
+        assert programs and all(map(is_loaded, programs))
+        children = Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children")
+        (broker,) = set(children.read_text().split()) - {shell}
+        ended = os.pidfd_open(int(broker))
+        recorder.kill()
+        wait_until(lambda: select.select([ended], [], [], 0)[0])
+        os.close(ended)
+        wait_until(lambda: not any(map(is_loaded, programs)))
+        print(file=recorder.stdin, flush=True)
+        assert recorder.stdout.read() == "alive\n"
 
 
 def test_a_killed_recorder_leaves_a_trace_and_a_running_program(folder):
