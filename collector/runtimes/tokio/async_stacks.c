@@ -281,7 +281,7 @@ static struct part *active_part(const struct shape *shape, const uint8_t *bytes,
     if (!shape->tag_size)
         return shape->parts->len == 1 ? parts : NULL;
     uint64_t tag = 0;
-    if (!shape->parts->len || shape->tag_offset > size ||
+    if (!shape->parts->len || shape->tag_size > sizeof(tag) || shape->tag_offset > size ||
         shape->tag_size > size - shape->tag_offset)
         return NULL;
     memcpy(&tag, bytes + shape->tag_offset, shape->tag_size);
