@@ -4,8 +4,9 @@ embedded_bpf = custom_target(
   command: embed,
 )
 
+subdir('runtimes/asyncio_native')
 embedded_asyncio = custom_target(
-  input: ['runtimes/asyncio_hooks.py', 'runtimes/asyncio_startup.py', 'runtimes/asyncio_thread.py'],
+  input: [asyncio_extension, 'runtimes/asyncio_hooks.py', 'runtimes/asyncio_startup.py'],
   output: ['asyncio_modules.c', 'asyncio_modules.h'],
   command: embed,
 )

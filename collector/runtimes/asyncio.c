@@ -6,6 +6,7 @@
 #include "collector/runtimes/adapter.h"
 #include "collector/runtimes/asyncio_frames.h"
 #include "collector/runtimes/asyncio_marks.h"
+#include "collector/runtimes/marks.h"
 #include "store/id_map.h"
 
 enum { MAX_REMEMBERED = 1 << 20 };
@@ -18,7 +19,7 @@ struct python_task {
 };
 
 struct python {
-    bool uses_asyncio, observed;
+    bool uses_asyncio, observed, lacks_extension;
     struct python_frames *frames;
     GHashTable *threads;    // actor -> struct marks
     GHashTable *thread_ids; // the module's key -> actor
@@ -36,17 +37,26 @@ struct reading {
     struct moment at;
 };
 
+// Publishes a file, and puts its path in place of a word in the start-up module.
+static bool publish_for(GString *startup, const char *word, struct host *host, const char *name,
+                        const char *contents, size_t size)
+{
+    const char *folder = host_publish(host, name, contents, size);
+    g_autofree char *path = g_build_filename(folder ?: "/dev/null", name, NULL);
+    g_string_replace(startup, word, path, 1);
+    return folder;
+}
+
 static char **prepare_launch(struct host *host, char **environment)
 {
-    g_autofree char *code =
-        g_strconcat(embedded_asyncio_thread_py, embedded_asyncio_hooks_py, NULL);
-    const char *folder = host_publish(host, "whywait_asyncio.py", code, strlen(code));
-    if (!folder)
-        return environment;
-    g_autofree char *observer = g_build_filename(folder, "whywait_asyncio.py", NULL);
     g_autoptr(GString) startup = g_string_new(embedded_asyncio_startup_py);
-    g_string_replace(startup, "@OBSERVER@", observer, 1);
-    folder = host_publish(host, "sitecustomize.py", startup->str, startup->len);
+    if (!publish_for(startup, "@OBSERVER@", host, "whywait_asyncio.py", embedded_asyncio_hooks_py,
+                     embedded_asyncio_hooks_py_size))
+        return environment;
+    // Without it, the observer still tells of a program that uses asyncio.
+    publish_for(startup, "@EXTENSION@", host, "whywait_asyncio.so", embedded_whywait_asyncio_so,
+                embedded_whywait_asyncio_so_size);
+    const char *folder = host_publish(host, "sitecustomize.py", startup->str, startup->len);
     if (!folder)
         return environment;
     // An empty entry would mean the working folder.
@@ -277,6 +287,8 @@ static void on_mark(const struct mark *mark, const char *text, struct moment at,
         python->observed = true;
         python->frames = python->frames ?: python_frames_new(mark->how, mark->value, text);
         id_map_put_number(python->thread_ids, mark->key, reading->at.thread);
+    } else if (mark->kind == MARK_UNOBSERVED) {
+        python->lacks_extension = true;
     } else if (mark->kind == MARK_HOLD) {
         (mark->how ? task_acquire : task_release)(reading->tasks, at,
                                                   resource_at(reading->tasks, "Lock", mark->value));
@@ -309,7 +321,10 @@ static void on_record(struct host *host, struct traced_process *process, void **
 static void free_state(struct host *host, void *state)
 {
     struct python *python = state;
-    if (python->uses_asyncio && !python->observed)
+    if (python->lacks_extension)
+        host_warn(host, "asyncio's tasks can only be seen in a 64-bit Python that can load an "
+                        "extension from /run or /tmp, so threads are shown instead");
+    else if (python->uses_asyncio && !python->observed)
         host_warn(host, "asyncio's tasks can only be seen in CPython 3.11 to 3.14, run with "
                         "PYTHONPATH kept and without -E, -I or -S, so threads are shown instead");
     python_frames_free(python->frames);

@@ -1,7 +1,7 @@
-// What asyncio_thread.py writes. A task's key is its address.
+// What the extension in asyncio_native/ writes. A task's key is its address.
 #pragma once
 
-#include "collector/runtimes/marks.h"
+#include "collector/runtimes/mark.h"
 
 // MARK_HELLO has key: the thread's tid. value: the code type. how: the minor version. Text: the
 // standard library's folder.
@@ -16,6 +16,7 @@ enum mark_kind {
     MARK_JOIN,    // the loop was being run until this task ended
     MARK_COLLECT, // when it next runs, it takes the result of the task `value`
     MARK_HOLD,    // what the thread is running takes the lock `value`, or with `how` 0 releases it
+    MARK_UNOBSERVED, // from asyncio_hooks.py, which could not load the extension
 };
 
 enum wait_kind {

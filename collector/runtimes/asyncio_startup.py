@@ -3,6 +3,7 @@
 import sys
 
 OBSERVER = "@OBSERVER@"
+EXTENSION = "@EXTENSION@"
 
 
 class AsyncioWatcher:
@@ -32,7 +33,7 @@ class AsyncioWatcher:
 
                 observer = {"__name__": "whywait"}
                 exec(SourceFileLoader("whywait", OBSERVER).get_code("whywait"), observer)
-                observer["install"]()
+                observer["install"](EXTENSION)
             except Exception:
                 return  # the recorder notices the silence, and tells the user
 

@@ -232,6 +232,29 @@ def test_the_program_notices_nothing_even_if_the_recorder_is_killed(python, loop
         assert before + "halfway\n" + recorder.stdout.read() == plain
 
 
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_program_that_meddles_with_its_loop_sees_what_it_would_untraced(python, loop, folder):
+    command = ["sh", "-c", '"$@" 2>&1', "sh", python, "-B", PROGRAMS / "meddle.py", loop]
+    plain = run(*command).stdout
+    assert plain.endswith("at shutdown\n")
+    trace = record(folder / "meddle.db", *command)
+    assert trace.output == plain
+    seen = trace.column("SELECT name FROM actors WHERE runtime = 'asyncio'")
+    assert {"look_at_methods", "apart", "spin", "?" * 600} <= set(seen)
+    assert seen.count("schedule_from_finalisers_and_signals.<locals>.wait_for") == 300
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_neither_reference_counts_nor_memory_grow(python, loop, folder):
+    trace = record(folder / "growth.db", python, "-B", PROGRAMS / "growth.py", loop)
+    rounds, threads = trace.measured["rounds"], trace.measured["threads"]
+    assert len(trace.rows("SELECT id FROM actors WHERE name = 'hold'")) > 3 * rounds + threads
+    # Less than one a thread or a round. The interpreter's own caches account for a few.
+    assert trace.measured["references"] < threads / 2
+    assert trace.measured["blocks"] < rounds * 3 / 4
+    assert trace.measured["bytes"] < threads * 4096
+
+
 def test_the_programs_own_sitecustomize_still_runs(folder):
     (folder / "sitecustomize.py").write_text("word = 'mine'\n")
     code = "import sys; print(sys.modules['sitecustomize'].word, sys.path[1])"
@@ -250,6 +273,21 @@ def assert_threads_only(trace, reason):
 def test_an_isolated_python_gets_threads_and_one_line(folder, flag):
     code = "import asyncio; asyncio.run(asyncio.sleep(0.1))"
     assert_threads_only(record(folder / "isolated.db", sys.executable, flag, "-c", code), flag)
+
+
+def test_a_python_that_cannot_load_the_extension_gets_threads_and_one_line(folder):
+    code = (
+        "import sys\n"
+        "def refuse(event, arguments):\n"
+        "    if event == 'import' and 'whywait_asyncio.so' in str(arguments[1]):\n"
+        "        raise ImportError\n"
+        "sys.addaudithook(refuse)\n"
+        "import asyncio\n"
+        "print(asyncio.run(asyncio.sleep(0.01, 'unharmed')))"
+    )
+    trace = record(folder / "refused.db", sys.executable, "-c", code)
+    assert trace.output == "unharmed\n"
+    assert_threads_only(trace, "load an extension")
 
 
 def test_attaching_gets_threads_and_one_line(folder):
