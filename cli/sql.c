@@ -131,7 +131,10 @@ static char *read_query(const char *argument, GError **error)
         return text;
     // Some Windows editors save as UTF-16.
     g_autofree char *wide = text;
-    return g_convert(wide, (gssize)length, "UTF-8", "UTF-16", NULL, NULL, error);
+    text = g_convert(wide, (gssize)length, "UTF-8", "UTF-16", NULL, NULL, NULL);
+    if (!text)
+        fail(error, "the query has a NUL byte, but is not UTF-16");
+    return text;
 }
 
 static int run(const struct command *command, char **arguments)

@@ -41,7 +41,23 @@ static int authorize(void *data, int action, const char *first, const char *seco
     }
 }
 
-sqlite3_stmt *guarded_prepare(struct db *trace, const char *sql, GError **error)
+static gboolean keep_if_quoted(const GMatchInfo *match, GString *sql, void *unused G_GNUC_UNUSED)
+{
+    g_autofree char *quoted = g_match_info_fetch(match, 1);
+    g_string_append(sql, quoted && *quoted ? quoted : " ");
+    return false;
+}
+
+// SQLite takes a no-break space for a letter, and does not end a comment at a carriage return.
+static char *as_sqlite_reads(const char *typed)
+{
+    static const char quoted[] = "'[^']*'|\"[^\"]*\"|`[^`]*`|\\[[^]]*]|/\\*.*?\\*/";
+    g_autofree char *pattern = g_strdup_printf("(%s)|--[^\\r\\n]*|\\xc2\\xa0", quoted);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
+    return g_regex_replace_eval(regex, typed, -1, 0, 0, keep_if_quoted, NULL, NULL);
+}
+
+sqlite3_stmt *guarded_prepare(struct db *trace, const char *typed, GError **error)
 {
     static const char only_reading[] = "a trace is read-only: only SELECT is allowed";
     sqlite3 *handle = db_handle(trace);
@@ -49,9 +65,12 @@ sqlite3_stmt *guarded_prepare(struct db *trace, const char *sql, GError **error)
     sqlite3_limit(handle, SQLITE_LIMIT_LENGTH, LONGEST_VALUE);
     sqlite3_set_authorizer(handle, authorize, NULL);
 
+    g_autofree char *sql = as_sqlite_reads(typed);
     g_autoptr(sqlite3_stmt) statement = NULL, second = NULL;
     const char *rest = sql;
-    if (sqlite3_prepare_v2(handle, sql, -1, &statement, &rest)) {
+    if (!sql || !g_utf8_validate(sql, -1, NULL)) {
+        fail(error, "the query is not UTF-8; save it as that");
+    } else if (sqlite3_prepare_v2(handle, sql, -1, &statement, &rest)) {
         const char *message = sqlite3_errmsg(handle);
         bool writes = sqlite3_errcode(handle) == SQLITE_AUTH || strstr(message, "it is a view");
         fail(error, "%s", writes ? only_reading : message);

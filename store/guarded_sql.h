@@ -3,9 +3,9 @@
 
 #include "store/db.h"
 
-// Accepts a byte order mark, comments and a final semicolon. Leaves `trace` read-only for good.
-// The caller steps and finalizes the statement.
-sqlite3_stmt *guarded_prepare(struct db *trace, const char *sql, GError **error);
+// Accepts a byte order mark, no-break spaces, any line ends, comments and a final semicolon. Leaves
+// `trace` read-only for good. The caller steps and finalizes the statement.
+sqlite3_stmt *guarded_prepare(struct db *trace, const char *typed, GError **error);
 
 // For our own queries of the public views: a stranger's could run for ever.
 void guarded_use_own_views(struct db *trace);

@@ -85,6 +85,26 @@ def test_a_query_file_works_as_editors_save_it(whywait, trace, encoding):
     assert whywait.text("sql", trace, "-", "--csv", input=query) == "n\n42\n"
 
 
+@pytest.mark.parametrize(
+    ("query", "value"),
+    [
+        (b"select 1 -- it's one\r+ 1 as n\r", "2"),
+        ("select\xa0length('\xa0--\r')\xa0/* it's */ as\xa0n".encode(), "4"),
+        ("-- café\nselect 3 as n".encode("cp1252"), "3"),
+    ],
+)
+def test_only_quotes_keep_odd_spaces_and_line_ends(whywait, trace, query, value):
+    assert whywait.text("sql", trace, "-", "--csv", input=query).split() == ["n", value]
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"), [("select 'café'".encode("cp1252"), b"not UTF-8"), (b"select 1\0", b"NUL")]
+)
+def test_a_query_in_an_unknown_encoding_is_refused(whywait, trace, query, cause):
+    result = whywait.run("sql", trace, "-", input=query)
+    assert (result.returncode, cause in result.stderr) == (1, True)
+
+
 def test_json_keeps_every_digit_and_every_column(whywait, trace):
     query = "select 5000000000000001 as n, 1.5 as n, null as z, x'00ff' as b"
     (row,) = whywait.json("sql", trace, query, "--json")["rows"]
