@@ -74,6 +74,13 @@ static char *actor_text(struct catalog *catalog, sqlite3_stmt *row, int column, 
     return g_string_chunk_insert(catalog->actor_texts, valid);
 }
 
+// Times from a damaged file are cut, so that sums of them cannot overflow.
+static int64_t time_at(sqlite3_stmt *row, int column)
+{
+    int64_t ns = sqlite3_column_int64(row, column);
+    return CLAMP(ns, 0, INT64_C(1) << 58);
+}
+
 static struct actor *read_actors(struct catalog *catalog, uint32_t first)
 {
     struct actor *block = g_new(struct actor, ACTORS_PER_BLOCK), last = {0};
@@ -96,8 +103,8 @@ static struct actor *read_actors(struct catalog *catalog, uint32_t first)
                                              .name = actor_text(catalog, row, 6, last.name) ?: "?",
                                              .command = actor_text(catalog, row, 7, last.command),
                                              .runtime = actor_text(catalog, row, 8, last.runtime),
-                                             .start = sqlite3_column_int64(row, 9),
-                                             .end = sqlite3_column_int64(row, 10),
+                                             .start = time_at(row, 9),
+                                             .end = time_at(row, 10),
                                              .ended = sqlite3_column_int(row, 11),
                                              .never_stopped = sqlite3_column_int(row, 12)};
     }

@@ -174,7 +174,8 @@ static void read_span(const int64_t *row, struct span *span)
     span->due = -take_relative(&columns, -span->start, 0);
     span->waker.request.actor = take(&columns);
     span->waker.request.ts = take_relative(&columns, span->woke, 0);
-    span->cpu = (int32_t)-take_relative(&columns, 0, 1);
+    int64_t cpu = -take_relative(&columns, 0, 1);
+    span->cpu = cpu >= 0 && cpu <= UINT16_MAX ? (int32_t)cpu : -1;
     span->partner = take(&columns);
     for (int i = 0; i < MAX_BEHIND; i++)
         span->behind[i] = take(&columns);

@@ -50,7 +50,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
     g_autoptr(GString) input = g_string_new_len((char *)data, afresh ? 0 : (gssize)size);
     if (target->is_script)
         drop_lines(input, random);
-    for (int pieces = 2 + below(random, 4); pieces--;)
+    for (int pieces = 2 + below(random, 12); pieces--;)
         target->grow(input, random);
     if (input->len > most)
         return size;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "causal/documents.h"
+#include "causal/exports.h"
 #include "cli/cli.h"
 #include "server/api.h"
 #include "store/trace.h"
@@ -10,28 +12,19 @@ static const struct {
     const struct command *command;
     const char *words;
 } commands[] = {
-    {&report_command, ""},
-    {&report_command, "--actor 1"},
-    {&report_command, "--actor 2 --from 1ms --to 30ms"},
-    {&report_command, "--request slowest"},
-    {&path_command, ""},
-    {&path_command, "--json --from 2ms"},
-    {&locks_command, ""},
-    {&locks_command, "--by owner --inspect"},
-    {&requests_command, ""},
-    {&whatif_command, ""},
-    {&whatif_command, "--speedup 50%@actor:*"},
-    {&export_command, "--format dag"},
-    {&export_command, "--format dot"},
-    {&export_command, "--format perfetto"},
-    {&export_command, "--format folded"},
-    {&diff_command, "TRACE"},
+    {&report_command, ""}, {&report_command, "--actor 1"}, {&path_command, ""},
+    {&locks_command, ""},  {&requests_command, ""},        {&locks_command, "--by owner --inspect"},
+    {&whatif_command, ""}, {&diff_command, "TRACE"},
 };
 
 static const char *const routes[] = {
     "capture",
     "graph unfold 1",
     "graph node 4",
+    "report actor 2 from 1ms to 30ms",
+    "report request slowest",
+    "locks actor 1",
+    "whatif speedup 50%@actor:*",
     "groups",
     "latencies",
     "requests",
@@ -51,17 +44,28 @@ static const char *parameter(void *words, const char *name)
     return NULL;
 }
 
-static void ask_routes(const char *path)
+static void ask_routes(struct analysis *analysis)
 {
-    g_autoptr(analysis_t) analysis = analysis_open(path, NULL);
-    for (size_t i = 0; analysis && i < G_N_ELEMENTS(routes); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {
         g_auto(GStrv) words = g_strsplit(routes[i], " ", -1);
         struct api_request request = {words[0], parameter, words, &(int64_t){0}, NULL};
         g_autofree char *body = NULL;
         const char *type;
         api_answer(analysis, &request, &body, &type);
-        g_assert(g_utf8_validate(body, -1, NULL));
+        fputs(body, stdout);
     }
+}
+
+static void export(struct analysis *analysis)
+{
+    void (*const writers[])(FILE *, struct analysis *, const struct path *) = {
+        write_path_json, write_dot, write_perfetto, write_folded, write_dag_json};
+    struct subject subject;
+    if (!subject_choose(analysis, (struct subject_choice){0}, &subject, NULL))
+        return;
+    g_autoptr(path_t) path = analysis_path(analysis, subject);
+    for (size_t i = 0; i < G_N_ELEMENTS(writers); i++)
+        writers[i](stdout, analysis, path);
 }
 
 static void run_command(const struct command *command, const char *path, const char *words)
@@ -82,11 +86,20 @@ void read_every_way(const char *path)
     g_autofree char *text = NULL;
     size_t size;
     stdout = stderr = open_memstream(&text, &size);
+    g_autoptr(analysis_t) analysis = analysis_open(path, NULL);
+    if (analysis) {
+        ask_routes(analysis);
+        export(analysis);
+    }
+    // Each command opens the trace anew, which takes longer than the rest. A search takes turns.
+    static size_t turn;
+    bool searching = g_getenv("WHYWAIT_FUZZ");
+    turn = (turn + 1) % G_N_ELEMENTS(commands);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        run_command(commands[i].command, path, commands[i].words);
+        if (!searching || i == turn)
+            run_command(commands[i].command, path, commands[i].words);
     fclose(stdout);
     stdout = out;
     stderr = errors;
     g_assert(g_utf8_validate_len(text, size, NULL) && !memchr(text, '\x1b', size));
-    ask_routes(path);
 }

@@ -144,7 +144,7 @@ static void begin(GString *input, GRand *random, bool finished)
     for (const char *name; (name = g_dir_read_name(folder));)
         if (g_str_has_suffix(name, ".txt"))
             g_ptr_array_add(names, g_strdup(name));
-    if (finished && !below(random, 6))
+    if (finished && !below(random, 12))
         g_string_append(input, "demo/checkout.db\n");
     else
         g_string_append_printf(input, SCENARIOS "/%s\n",
@@ -202,8 +202,10 @@ static void edit_summary(GString *input, GRand *random, struct db *db)
 static char *table_with_rows(struct db *db, GRand *random)
 {
     while (true) {
-        g_autofree char *table = any_of(
-            db, random, "SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'causes'");
+        g_autofree char *table =
+            any_of(db, random,
+                   "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN"
+                   " ('causes', '_contexts', '_summaries')");
         g_autofree char *query = g_strdup_printf("SELECT 1 FROM %s LIMIT 1", table);
         g_autofree char *found = rows_as_text(db, query);
         if (*found)
@@ -218,13 +220,17 @@ static void edit_rows(GString *input, GRand *random, bool finished)
     sqlite3_deserialize(db_handle(db), "main", (void *)g_bytes_get_data(bytes, NULL),
                         (int64_t)g_bytes_get_size(bytes), (int64_t)g_bytes_get_size(bytes),
                         SQLITE_DESERIALIZE_READONLY);
-    if (finished && !below(random, 6)) {
+    if (finished && !below(random, 10)) {
         edit_summary(input, random, db);
         return;
     }
+    if (finished && !below(random, 10)) {
+        g_string_append(input, "DELETE FROM _summaries\n");
+        return;
+    }
     g_autofree char *table =
-        finished && !below(random, 3) ? g_strdup("_spans") : table_with_rows(db, random);
-    if (finished && !below(random, 6)) {
+        finished && !below(random, 5) ? g_strdup("_spans") : table_with_rows(db, random);
+    if (finished && !below(random, 30)) {
         // A page's header is at its start, and its rows at its end.
         int offset = below(random, 3) ? PAGE - 1 - below(random, 200) : below(random, 24);
         g_string_append_printf(
