@@ -86,9 +86,10 @@ static struct python *python_of(void **state)
 
 static struct marks *marks_of(struct python *python, uint32_t thread)
 {
-    if (!id_map_get(python->threads, thread))
-        id_map_put(python->threads, thread, marks_new());
-    return id_map_get(python->threads, thread);
+    struct marks *marks = id_map_get(python->threads, thread);
+    if (!marks)
+        id_map_put(python->threads, thread, marks = marks_new());
+    return marks;
 }
 
 static void code_mapped(struct host *host, struct traced_process *process, void **state,

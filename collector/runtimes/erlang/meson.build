@@ -14,6 +14,7 @@ erlang_tracer = custom_target(
   depend_files: [
     '../../../bpf/runtime_records.h',
     '../mark.h',
+    '../mark_writer.h',
     'tracer/emulator.h',
     'tracer/mailbox.h',
     'tracer/names.h',

@@ -1,17 +1,11 @@
 #include "collector/runtimes/erlang/tracer/notes.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
-#include "bpf/runtime_records.h"
+#include "collector/runtimes/mark_writer.h"
 
 struct notes {
-    struct marks_buffer head;
-    struct mark marks[MARKS_CAPACITY / sizeof(struct mark)];
+    struct mark_writer writer;
     uint32_t thread;
 };
 
@@ -19,16 +13,7 @@ static __thread struct notes *own;
 
 uint64_t notes_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-static void signal_kernel(bool is_new)
-{
-    int saved_errno = errno;
-    syscall(SYS_write, MARKS_DESCRIPTOR + ADAPTER_ERLANG, own, (size_t)!is_new);
-    errno = saved_errno;
+    return mark_time();
 }
 
 // The emulator's threads last as long as it does, so no buffer is ever freed.
@@ -41,43 +26,26 @@ uint32_t notes_thread(void)
     if (!own)
         return 0;
     own->thread = __atomic_add_fetch(&thread_count, 1, __ATOMIC_RELAXED);
-    own->marks[0] = (struct mark){.kind = MARK_HELLO, .number = own->thread};
-    own->head = (struct marks_buffer){.magic = MARKS_MAGIC, .total = sizeof(struct mark)};
-    signal_kernel(true);
+    mark_writer_begin(&own->writer, ADAPTER_ERLANG, (struct frame_layout){});
+    note((struct mark){.kind = MARK_HELLO, .number = own->thread});
+    notes_flush();
     return own->thread;
 }
 
 void notes_flush(void)
 {
-    if (!own)
-        return;
-    signal_kernel(false);
-    own->head.base = own->head.total;
-}
-
-static void append(const void *mark)
-{
-    if (!notes_thread())
-        return;
-    struct notes *notes = own;
-    size_t used = notes->head.total - notes->head.base;
-    memcpy((char *)notes->marks + used, mark, sizeof(struct mark));
-    __atomic_store_n(&notes->head.total, notes->head.total + sizeof(struct mark), __ATOMIC_RELEASE);
-    if (used + sizeof(struct mark) == MARKS_CAPACITY)
-        notes_flush();
+    if (own)
+        mark_writer_flush(&own->writer);
 }
 
 void note(struct mark mark)
 {
-    append(&mark);
+    if (notes_thread())
+        mark_writer_append(&own->writer, &mark);
 }
 
 void note_text(const char *text)
 {
-    enum { PIECE = sizeof(struct mark) - MARK_TEXT_OFFSET };
-    for (size_t done = 0, length = strlen(text); done < length; done += PIECE) {
-        char piece[sizeof(struct mark)] = {MARK_TEXT, (char)!done};
-        memcpy(piece + MARK_TEXT_OFFSET, text + done, strnlen(text + done, PIECE));
-        append(piece);
-    }
+    if (notes_thread())
+        mark_writer_text(&own->writer, text, strlen(text));
 }
