@@ -12,10 +12,13 @@ struct search {
     struct analysis *analysis;
     const struct path *path;
     GArray *branches;
-    GHashTable *index;    // set of (actor, peer) in `branches`
-    GHashTable *involved; // actors on the path or at the end of a branch
-    GHashTable *workers;  // names of threads
-    size_t place;         // the step that was last looked for
+    GHashTable *index;        // set of (actor, peer) in `branches`
+    GHashTable *involved;     // actors on the path or at the end of a branch
+    GHashTable *workers;      // names of threads
+    struct spool *steps;      // of all branches
+    GHashTable *walked_nodes; // an id set: running nodes in those
+    GHashTable *own_waits;    // the start of a branch's own wait -> whether it is in those
+    size_t place;             // the step that was last looked for
 };
 
 static const struct step *step_of(struct search *search, uint32_t actor, int64_t ts)
@@ -60,6 +63,7 @@ static void consider_own_wait(struct search *search, const struct message *messa
     if (step && step->state == STATE_WAITING)
         branch.slack = MAX(branch.slack, step->end - wait.end);
     g_array_append_val(search->branches, branch);
+    id_map_put_number(search->own_waits, wait.start, false);
     if (wait.resource)
         id_map_put_number(search->index, id_pair(wait.actor, wait.resource), true);
 }
@@ -170,12 +174,22 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
     }
 }
 
+static void keep_steps(struct search *search, struct branch *branch, const struct path *chain)
+{
+    branch->first_step = search->steps->len;
+    branch->step_count = chain->steps->len;
+    for (size_t i = 0; i < chain->steps->len; i++)
+        spool_append(search->steps, path_step(chain, i));
+}
+
 // What a child itself did last, without following its waits anywhere.
-static struct path *own_steps(struct analysis *analysis, const struct branch *child)
+static void keep_own_steps(struct search *search, struct branch *child)
 {
     struct subject subject = {child->actor, child->start, child->end, child->start, child->end, 0};
-    return path_walk(analysis->db, analysis->spans, subject,
-                     &(struct walk_limit){.stays_put = true, .max_steps = MAX_BRANCH_MOVES});
+    g_autoptr(path_t) own =
+        path_walk(search->analysis->db, search->analysis->spans, subject,
+                  &(struct walk_limit){.stays_put = true, .max_steps = MAX_BRANCH_MOVES});
+    keep_steps(search, child, own);
 }
 
 static void add_children(struct search *search, GHashTable *parents, GArray *branches)
@@ -207,7 +221,7 @@ static void add_children(struct search *search, GHashTable *parents, GArray *bra
                                 .fork_step = fork->actor == parent ? fork - path_step(path, 0) : -1,
                                 .fork_link = LINK_SPAWN};
         if (branches->len < MAX_WALKED_BRANCHES)
-            branch.chain = own_steps(search->analysis, &branch);
+            keep_own_steps(search, &branch);
         g_array_append_val(branches, branch);
     }
 }
@@ -236,41 +250,42 @@ static uint32_t main_peer(const struct path *chain)
     return peer;
 }
 
-static void walk_branch(struct search *search, struct branch *branch, GHashTable *walked_nodes)
+static void walk_branch(struct search *search, struct branch *branch)
 {
     const struct path *path = search->path;
     int64_t floor = path->subject.from;
     int64_t end = branch->own_wait.actor ? branch->own_wait.start : branch->end;
     struct subject subject = {branch->actor, floor, end, floor, end, 0};
     size_t most = MAX(SHARED_MOVES / search->branches->len, MAX_BRANCH_MOVES);
-    branch->chain =
+    g_autoptr(path_t) chain =
         path_walk(search->analysis->db, search->analysis->spans, subject,
                   &(struct walk_limit){.stop = has_met_path, .data = search, .max_steps = most});
-    if (branch->own_wait.actor) {
-        spool_append(branch->chain->steps, &branch->own_wait);
-        branch->chain->subject.end = branch->chain->subject.to = branch->end;
-    }
-    const struct spool *steps = branch->chain->steps;
-    branch->start = steps->len ? path_step(branch->chain, 0)->start : branch->end;
-    branch->chain->subject.start = branch->chain->subject.from = branch->start;
-    branch->peer = branch->peer ?: main_peer(branch->chain);
+    if (branch->own_wait.actor)
+        spool_append(chain->steps, &branch->own_wait);
+    const struct spool *steps = chain->steps;
+    branch->start = steps->len ? path_step(chain, 0)->start : branch->end;
+    branch->peer = branch->peer ?: main_peer(chain);
     const struct step *fork = path_step_before(path, branch->start);
     // The subject's first step may go on to start the branch after the path has left it.
-    if (!fork && steps->len && path_step(branch->chain, 0)->actor == path_step(path, 0)->actor)
+    if (!fork && steps->len && path_step(chain, 0)->actor == path_step(path, 0)->actor)
         fork = path_step(path, 0);
     if (fork && steps->len < most)
         branch->fork_step = fork - path_step(path, 0);
     // Its first steps may be the forking actor's own, on the way to starting it.
-    branch->fork_link = branch->chain->first_link;
+    branch->fork_link = chain->first_link;
     for (size_t i = 0; !branch->fork_link && i < steps->len; i++)
-        branch->fork_link = path_step(branch->chain, i)->link;
+        branch->fork_link = path_step(chain, i)->link;
     // Whoever merely held it up is no part of it.
     for (size_t i = 0; i < steps->len; i++) {
-        const struct step *step = path_step(branch->chain, i);
-        if (!step->via)
-            id_map_put_number(walked_nodes,
-                              step->state == STATE_WAITING ? -step->start : step->node, true);
+        const struct step *step = path_step(chain, i);
+        if (step->via)
+            continue;
+        if (step->state != STATE_WAITING)
+            id_set_add(search->walked_nodes, step->node);
+        else if (g_hash_table_contains(search->own_waits, GSIZE_TO_POINTER(step->start)))
+            id_map_put_number(search->own_waits, step->start, true);
     }
+    keep_steps(search, branch, chain);
 }
 
 static int by_falling_end(const void *left, const void *right)
@@ -290,25 +305,23 @@ static bool is_mere_exchange(const struct search *search, const struct branch *b
 }
 
 // Waits are known by their starts, since those of one task may share a node.
-static bool was_walked(const struct search *search, const struct branch *branch,
-                       GHashTable *walked_nodes)
+static bool was_walked(const struct search *search, const struct branch *branch)
 {
     struct span last;
     if (branch->own_wait.actor)
-        return id_map_get(walked_nodes, -branch->own_wait.start);
+        return id_map_get(search->own_waits, branch->own_wait.start);
     return span_before(search->analysis->spans, branch->actor, branch->end, &last) &&
-           id_map_get(walked_nodes, node_id(last.serial, STATE_RUNNING));
+           id_set_has(search->walked_nodes, node_id(last.serial, STATE_RUNNING));
 }
 
 // An input that led to a later one is part of that one's branch, and has no more slack than it.
-static GArray *walk_branches(struct search *search)
+static void walk_branches(struct search *search)
 {
-    g_autoptr(GHashTable) walked_nodes = id_map_new(NULL);
-    GArray *kept = g_array_new(false, false, sizeof(struct branch));
+    size_t kept = 0;
     g_array_sort(search->branches, by_falling_end);
     for (size_t i = 0; i < search->branches->len; i++) {
         struct branch branch = g_array_index(search->branches, struct branch, i);
-        if (was_walked(search, &branch, walked_nodes)) {
+        if (was_walked(search, &branch)) {
             id_set_add(search->involved, branch.actor);
             continue;
         }
@@ -317,30 +330,28 @@ static GArray *walk_branches(struct search *search)
                            ?: CLAMP(catalog_actor(search->analysis->names, branch.actor)->start,
                                     search->path->subject.from, branch.end);
         if (i < MAX_WALKED_BRANCHES)
-            walk_branch(search, &branch, walked_nodes);
+            walk_branch(search, &branch);
         if (is_mere_exchange(search, &branch)) {
-            path_free(branch.chain);
+            search->steps->len -= branch.step_count;
             continue;
         }
         id_set_add(search->involved, branch.actor);
-        g_array_append_val(kept, branch);
+        g_array_index(search->branches, struct branch, kept++) = branch;
     }
-    return kept;
+    g_array_set_size(search->branches, kept);
 }
 
-static void clear_branch(void *branch)
+GArray *branches_find(struct analysis *analysis, const struct path *path, struct spool *steps)
 {
-    path_free(((struct branch *)branch)->chain);
-}
-
-GArray *branches_find(struct analysis *analysis, const struct path *path)
-{
-    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct branch));
+    GArray *branches = g_array_new(false, false, sizeof(struct branch));
     g_autoptr(GHashTable) index = id_map_new(NULL);
     g_autoptr(GHashTable) involved = id_map_new(NULL);
     g_autoptr(GHashTable) scanned = id_map_new(NULL);
     g_autoptr(GHashTable) workers = g_hash_table_new(g_str_hash, g_str_equal);
-    struct search search = {analysis, path, candidates, index, involved, workers, 0};
+    g_autoptr(GHashTable) walked_nodes = id_map_new(NULL);
+    g_autoptr(GHashTable) own_waits = id_map_new(NULL);
+    struct search search = {analysis, path,  branches,     index,     involved,
+                            workers,  steps, walked_nodes, own_waits, 0};
     for (size_t i = path->steps->len; i--;) {
         const struct step *step = path_step(path, i);
         id_set_add(involved, step->actor);
@@ -350,8 +361,7 @@ GArray *branches_find(struct analysis *analysis, const struct path *path)
         id_set_add(scanned, step->actor);
         scan_inputs(&search, step->actor, step);
     }
-    GArray *branches = walk_branches(&search);
+    walk_branches(&search);
     add_children(&search, scanned, branches);
-    g_array_set_clear_func(branches, clear_branch);
     return branches;
 }

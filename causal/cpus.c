@@ -70,6 +70,7 @@ void cpu_rivals(struct live *live, struct span *span)
         uint32_t actor;
         int64_t held;
     } rivals[REMEMBERED_TURNS];
+    bool met[8 * REMEMBERED_TURNS] = {0};
     int count = 0;
     int64_t end = span->ran;
     for (uint64_t back = 0; cpu && back < MIN(cpu->count, REMEMBERED_TURNS) && end > span->woke;
@@ -79,7 +80,10 @@ void cpu_rivals(struct live *live, struct span *span)
         end = MIN(end, turn->start);
         if (!turn->actor || turn->actor == span->actor || turn->actor == span->partner || held <= 0)
             continue;
-        int i = 0;
+        // With thousands of threads nearly every turn is a new rival's, and needs no search.
+        bool *maybe_met = &met[turn->actor % G_N_ELEMENTS(met)];
+        int i = *maybe_met ? 0 : count;
+        *maybe_met = true;
         while (i < count && rivals[i].actor != turn->actor)
             i++;
         if (i == count)

@@ -37,9 +37,8 @@ static GHashTable *slack_by_node(struct analysis *analysis, const struct path *p
     g_autoptr(fold_t) fold = fold_path(analysis, path, false);
     for (size_t i = 0; i < fold->branches->len; i++) {
         const struct branch *branch = &g_array_index(fold->branches, struct branch, i);
-        for (size_t j = 0; branch->chain && branch->slack >= 0 && j < branch->chain->steps->len;
-             j++) {
-            int64_t node = path_step(branch->chain, j)->node;
+        for (size_t j = 0; branch->slack >= 0 && j < branch->step_count; j++) {
+            int64_t node = branch_step(fold, branch, j)->node;
             uint64_t known = id_map_number(slack, node);
             if (!known || (uint64_t)branch->slack < known)
                 id_map_put_number(slack, node, branch->slack + 1);

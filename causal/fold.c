@@ -386,5 +386,6 @@ void fold_free(struct fold *fold)
         return;
     g_ptr_array_unref(fold->boxes);
     g_array_unref(fold->branches);
+    spool_free(fold->branch_steps);
     g_free(fold);
 }

@@ -49,11 +49,18 @@ struct fold {
     GPtrArray *boxes; // the path's first
     size_t critical_count;
     GArray *branches;
+    struct spool *branch_steps;
 };
 
 // With `unfold`, repeats are split into stretches, and a single stay into its steps.
 struct fold *fold_path(struct analysis *analysis, const struct path *path, bool unfold);
 void fold_free(struct fold *fold);
+
+static inline const struct step *branch_step(const struct fold *fold, const struct branch *branch,
+                                             size_t index)
+{
+    return spool_at(fold->branch_steps, branch->first_step + index);
+}
 
 // For fold.c and fold_sides.c.
 struct box *fold_add_box(struct fold *fold, enum box_kind kind);

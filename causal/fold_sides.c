@@ -55,8 +55,8 @@ static GPtrArray *find_families(struct catalog *names, GArray *branches, int64_t
     return families;
 }
 
-static void add_branch(struct box *box, struct catalog *names, struct branch *branch,
-                       const uint8_t *box_of_step)
+static void add_branch(const struct fold *fold, struct box *box, struct catalog *names,
+                       struct branch *branch, const uint8_t *box_of_step)
 {
     int fork = box_at(box_of_step, branch->fork_step),
         join = box_at(box_of_step, branch->join_step);
@@ -66,8 +66,8 @@ static void add_branch(struct box *box, struct catalog *names, struct branch *br
     }
     box_count(box, names, branch->actor, branch->start, branch->end);
     g_ptr_array_add(box->branches, branch);
-    if (branch->chain)
-        tally_add_path(&box->tally, names, branch->chain);
+    for (size_t i = 0; i < branch->step_count; i++)
+        tally_add_step(&box->tally, branch_step(fold, branch, i));
     box->inferred_link |= branch->inferred;
     if (branch->slack >= 0 && (box->slack < 0 || branch->slack < box->slack))
         box->slack = branch->slack;
@@ -79,7 +79,8 @@ static void add_branch(struct box *box, struct catalog *names, struct branch *br
 void fold_sides(struct analysis *analysis, struct fold *fold, const uint8_t *box_of_step)
 {
     int64_t duration = fold->path->subject.to - fold->path->subject.from;
-    fold->branches = branches_find(analysis, fold->path);
+    fold->branch_steps = spool_new(sizeof(struct step));
+    fold->branches = branches_find(analysis, fold->path, fold->branch_steps);
     g_autoptr(GPtrArray) families = find_families(analysis->names, fold->branches,
                                                   duration / 100 * SLIGHT_PERCENT, box_of_step);
     size_t room = MAX_BOXES - fold->boxes->len;
@@ -100,7 +101,7 @@ void fold_sides(struct analysis *analysis, struct fold *fold, const uint8_t *box
         for (size_t j = 0; j < branches->len; j++) {
             if (open)
                 box = fold_add_box(fold, BOX_BRANCH);
-            add_branch(box, analysis->names, branches->pdata[j], box_of_step);
+            add_branch(fold, box, analysis->names, branches->pdata[j], box_of_step);
         }
     }
     for (size_t i = fold->critical_count; i < fold->boxes->len; i++) {

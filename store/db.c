@@ -18,6 +18,8 @@ struct db {
     GHashTable *statements; // address of the SQL text -> sqlite3_stmt
     char *failure;          // the first error, or NULL
     struct companion *companions;
+    bool (*should_stop)(const void *data);
+    const void *stopper_data;
 };
 
 struct db_batch {
@@ -78,11 +80,24 @@ void *db_companion(struct db *db, void *(*make)(struct db *), GDestroyNotify rel
     return companion.object;
 }
 
-static int tick(void *unused)
+void db_set_stopper(struct db *db, bool (*should_stop)(const void *data), const void *data)
 {
-    (void)unused;
+    db->should_stop = should_stop;
+    db->stopper_data = data;
+}
+
+// Returns whether to stop.
+static int tick(void *data)
+{
+    const struct db *db = data;
     progress_tick();
-    return SQLITE_OK;
+    return db->should_stop && db->should_stop(db->stopper_data);
+}
+
+void db_tick(struct db *db)
+{
+    if (tick(db))
+        db_fail(db, "%s", sqlite3_errstr(SQLITE_INTERRUPT));
 }
 
 static void finalize(void *statement)
@@ -102,7 +117,7 @@ struct db *db_open(const char *path, int sqlite_flags, GError **error)
         return NULL;
     }
     sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
-    sqlite3_progress_handler(db->handle, STEPS_BETWEEN_TICKS, tick, NULL);
+    sqlite3_progress_handler(db->handle, STEPS_BETWEEN_TICKS, tick, db);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     return g_steal_pointer(&db);

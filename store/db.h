@@ -41,6 +41,11 @@ bool db_failed(const struct db *db);
 // Makes this the sticky error, unless there is one.
 void db_fail(struct db *db, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+// `should_stop` is asked now and then during long work. If it says so, that fails as "interrupted".
+void db_set_stopper(struct db *db, bool (*should_stop)(const void *data), const void *data);
+// For long work on the file that SQLite does not see: asks that, and shows progress.
+void db_tick(struct db *db);
+
 // What `make` returned when it was first given for this connection. It is freed on closing.
 void *db_companion(struct db *db, void *(*make)(struct db *), GDestroyNotify release);
 

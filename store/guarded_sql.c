@@ -5,7 +5,7 @@
 
 #include "store/schema_files.h"
 
-enum { LONGEST_VALUE = 64 << 20, STEPS_BETWEEN_CHECKS = 10000 };
+enum { LONGEST_VALUE = 64 << 20 };
 
 // sqlite3_stmt_readonly() is not enough: it accepts ATTACH and some pragmas that write.
 static int authorize(void *data, int action, const char *first, const char *second,
@@ -86,7 +86,7 @@ sqlite3_stmt *guarded_prepare(struct db *trace, const char *typed, GError **erro
     return NULL;
 }
 
-static int has_run_out(void *data)
+static bool has_run_out(const void *data)
 {
     const struct patience *patience = data;
     return g_get_monotonic_time() > patience->deadline ||
@@ -95,7 +95,7 @@ static int has_run_out(void *data)
 
 void guarded_set_patience(struct db *trace, const struct patience *patience)
 {
-    sqlite3_progress_handler(db_handle(trace), STEPS_BETWEEN_CHECKS, has_run_out, (void *)patience);
+    db_set_stopper(trace, has_run_out, patience);
 }
 
 void guarded_use_own_views(struct db *trace)

@@ -6,6 +6,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "store/temporaries.h"
+
 enum { MOST_WINDOWS = 16, MOST_IN_MEMORY = MOST_WINDOWS * SPOOL_WINDOW_BYTES, FIRST_BYTES = 256 };
 
 struct spool *spool_new(size_t element_size)
@@ -47,7 +49,14 @@ void spool_use_window(struct spool *spool, size_t window)
 // /tmp is often memory itself.
 static int open_nameless(void)
 {
-    return open(g_getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    g_autofree char *name =
+        g_build_filename(g_getenv("TMPDIR") ?: "/var/tmp", "whywait-XXXXXX", NULL);
+    int file = temporary_file(name);
+    if (file >= 0) {
+        unlink(name);
+        temporary_forget(name);
+    }
+    return file;
 }
 
 // The blocks are reserved first, since a full disk would answer a store with SIGBUS.

@@ -1,8 +1,6 @@
 #include "store/btree/scan.h"
 
-#include "store/progress.h"
-
-enum { CACHE_BYTES = 4 << 20, CHILD_BYTES = 4, LONGEST_SIZE = 2 };
+enum { CACHE_BYTES = 4 << 20, CHILD_BYTES = 4, LONGEST_SIZE = 2, MOVES_BETWEEN_TICKS = 1024 };
 
 struct page {
     uint32_t number; // 0 for none
@@ -19,6 +17,7 @@ struct tree {
     size_t longest_record; // a longer one goes on in another page
     size_t slots;          // a power of two
     struct page **cache;   // by page number
+    unsigned moves;
 };
 
 struct tree *tree_open(struct db *db, const char *table, size_t columns)
@@ -52,7 +51,6 @@ static bool damaged(const struct tree *tree)
 static bool read_page(const struct tree *tree, struct page *page, uint32_t number)
 {
     const struct table_file *place = &tree->place;
-    progress_tick();
     page->number = 0;
     if (number < 2 || place->file->pMethods->xRead(place->file, page->bytes, (int)place->page_size,
                                                    (int64_t)(number - 1) * place->page_size))
@@ -152,6 +150,8 @@ static bool move(struct scan *scan, int64_t *values, bool forward)
 {
     struct tree *tree = scan->tree;
     struct scan next = *scan;
+    if (++tree->moves % MOVES_BETWEEN_TICKS == 0)
+        db_tick(tree->db);
     if (db_failed(tree->db) || !(step_within_leaf(&next, forward) || seek(&next, forward)))
         return false;
     const struct page *page = page_of(tree, next.page);

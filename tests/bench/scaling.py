@@ -25,7 +25,7 @@ from measuring import BUILD, WHYWAIT, interleaved, spread, timed
 GROWTH = 10
 LOCKERS = 8
 TURNS_PER_THREAD = 4
-EVENTS_PER_TURN = 2
+EVENTS_PER_TURN = 8
 FORMATS = ("dag", "dot", "perfetto", "folded", "html")
 COMMANDS = {
     "finish, and report": ["report", "RAW"],
@@ -56,10 +56,13 @@ def workloads(events: int) -> dict[str, list[str]]:
     """There is a thread for every thousand events, and a task for every ten."""
     by_events = big_trace.workloads(events)
     many_threads = str(BUILD / "tests/bench/many_threads")
+    # There every turn has to wait, however busy the machine is.
+    one_cpu = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
+    turns = events // EVENTS_PER_TURN // LOCKERS
     return {
         "ping-pong": by_events["ping-pong"],
         "server": by_events["server"],
-        "one lock": [many_threads, str(LOCKERS), str(events // EVENTS_PER_TURN // LOCKERS)],
+        "one lock": [*one_cpu, many_threads, str(LOCKERS), str(turns)],
         "threads": [many_threads, str(events // 1000), str(TURNS_PER_THREAD)],
         "tasks": [*by_events["tasks"][:-1], str(events // 10)],
     }

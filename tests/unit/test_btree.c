@@ -238,6 +238,32 @@ static void rows_out_of_order_are_refused(void **state)
     assert_string_equal(error->message, "the rows of keyed are out of order");
 }
 
+static bool always(const void *unused)
+{
+    (void)unused;
+    return true;
+}
+
+// As the server's deadline does.
+static void a_long_scan_can_be_stopped(void **state)
+{
+    enum { ROWS = 5000 };
+    (void)state;
+    g_autoptr(db_t) db = fresh_tables();
+    struct sorter *sorter = sorter_new(COLUMNS);
+    int64_t row[COLUMNS] = {1};
+    for (; row[1] < ROWS; row[1]++)
+        sorter_add(sorter, row);
+    sorter_finish(sorter, db, "keyed");
+    g_autoptr(tree_t) tree = tree_open(db, "keyed", COLUMNS);
+    db_set_stopper(db, always, NULL);
+    for (struct scan scan = scan_from(tree, 1, -1); scan_forward(&scan, row);)
+        assert_true(row[1] < ROWS - 1);
+    g_autoptr(GError) error = NULL;
+    assert_false(db_check(db, &error));
+    assert_string_equal(error->message, "interrupted");
+}
+
 static int damage_noticed;
 
 static void scan_damaged(GRand *random)
@@ -283,6 +309,7 @@ int main(void)
         cmocka_unit_test(a_vacuumed_file_is_still_read),
         cmocka_unit_test(the_page_that_sqlite_locks_stays_empty),
         cmocka_unit_test(rows_out_of_order_are_refused),
+        cmocka_unit_test(a_long_scan_can_be_stopped),
         cmocka_unit_test(damaged_pages_are_safe_to_scan),
     };
     return cmocka_run_group_tests(tests, make_file, remove_file);
