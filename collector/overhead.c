@@ -11,10 +11,10 @@ static const uint16_t record_ns[] = {
     [RECORD_SWITCH] = 600,      [RECORD_WAKE] = 450,          [RECORD_SEND] = 350,
     [RECORD_SENT] = 150,        [RECORD_CONSUME] = 350,       [RECORD_POLLED] = 200,
     [RECORD_FUTEX] = 150,       [RECORD_FILE] = 600,          [RECORD_MAPPING] = 300,
-    [RECORD_STACK_COPY] = 2000, [RECORD_KERNEL_STACK] = 2000, [RECORD_SAMPLE] = 8000,
+    [RECORD_STACK_COPY] = 2000, [RECORD_KERNEL_STACK] = 2000, [RECORD_SAMPLE] = 15000,
     [RECORD_COUNTERS] = 100,
 };
-enum { TASK_EVENT_NS = 1400 };
+enum { PROBE_NS = 1900, MARKED_EVENT_NS = 800, BARE_RECORD_NS = 200 };
 
 struct overhead {
     int64_t spent_ns, cpu_ns, stolen_before_ns;
@@ -62,9 +62,13 @@ void overhead_add_record(struct overhead *overhead, const struct record *record)
     *until = !is_switch || record->flags & SWITCH_NEXT_TRACED ? record->ts : 0;
 }
 
-void overhead_add_task_events(struct overhead *overhead, int64_t count)
+void overhead_add_runtime(struct overhead *overhead, const struct runtime_record *record,
+                          int64_t events)
 {
-    overhead->spent_ns += count * TASK_EVENT_NS;
+    bool is_probe = record->cookie < COOKIE_WRITES;
+    overhead->spent_ns += is_probe                         ? PROBE_NS
+                          : record->cookie == COOKIE_MARKS ? events * MARKED_EVENT_NS
+                                                           : BARE_RECORD_NS;
 }
 
 void overhead_store(const struct overhead *overhead, struct db *trace)

@@ -1,7 +1,7 @@
 // What may distort a capture's times: the cost of recording, and time that a hypervisor took.
 #pragma once
 
-#include "bpf/records.h"
+#include "bpf/runtime_records.h"
 #include "store/db.h"
 
 struct overhead;
@@ -10,8 +10,9 @@ struct overhead *overhead_new(void);
 void overhead_free(struct overhead *overhead);
 
 void overhead_add_record(struct overhead *overhead, const struct record *record);
-// Events that a runtime's adapter made of its probes or marks.
-void overhead_add_task_events(struct overhead *overhead, int64_t count);
+// Also call this for a runtime's record, with the number of events that its adapter made of it.
+void overhead_add_runtime(struct overhead *overhead, const struct runtime_record *record,
+                          int64_t events);
 
 // Sets the capture's keys to the sums so far.
 void overhead_store(const struct overhead *overhead, struct db *trace);

@@ -223,7 +223,7 @@ static void on_runtime_record(struct translator *translator, const struct runtim
     host_record(translator->host, thread->process->space,
                 (struct moment){trace_time(translator, head->ts), thread->actor, stack, head->cpu},
                 record);
-    overhead_add_task_events(translator->overhead, writer_events(translator->writer) - events);
+    overhead_add_runtime(translator->overhead, record, writer_events(translator->writer) - events);
     thread->interpreted_stack = host_take_stack(translator->host);
 }
 

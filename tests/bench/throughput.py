@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measuring import ROOT, interleaved, spread, timed
-from tracers import UNTRACED, Tracer, chosen_tracers
+from tracers import OURS, TRACERS, UNTRACED, Tracer, capture_value, chosen_tracers
 
 SOURCES = ROOT / "tests/workloads"
 CONNECTIONS = "50"
@@ -116,7 +116,8 @@ class Run:
     rate: float
     server_us: float  # CPU time per request, which a hypervisor disturbs far less than the rate
     tracer_us: float
-    lost_events: int | None = None
+    lost_events: int | None
+    estimate_us: float | None
 
 
 def run(server: Server, tracer: Tracer, seconds: int, folder: Path) -> Run:
@@ -136,9 +137,11 @@ def run(server: Server, tracer: Tracer, seconds: int, folder: Path) -> Run:
             own, other = ((cpu_us(pid) - us) / count for pid, us in zip(pids, before, strict=True))
         finally:
             os.kill(pids[0], signal.SIGTERM)
-    result = Run(rate, own, other, tracer.lost_events(trace) if tracer.lost_events else None)
+    lost = tracer.lost_events(trace) if tracer.lost_events else None
+    is_ours = tracer is TRACERS[OURS]
+    estimate = capture_value(trace, "overhead_ns") / 1000 / count if is_ours else None
     trace.unlink(missing_ok=True)
-    return result
+    return Run(rate, own, other, lost, estimate)
 
 
 def print_table(title: str, runs: dict[str, list[Run]]) -> None:
@@ -158,6 +161,9 @@ def print_table(title: str, runs: dict[str, list[Run]]) -> None:
         own = spread([run.tracer_us for run in traced], 1)
         lost = [run.lost_events for run in traced if run.lost_events is not None]
         print(row(name, percent, added, own, spread(lost) if lost else "-"), flush=True)
+    if OURS in runs:
+        estimates = [run.estimate_us or 0 for run in runs[OURS]]
+        print(f"The traces' own estimate of the added time is {spread(estimates, 1)} µs.")
 
 
 def main() -> None:

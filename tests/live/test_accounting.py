@@ -88,4 +88,5 @@ def test_a_hand_off_fits_its_budget_with_nothing_lost(folder):
     query = "SELECT count(*) FROM messages WHERE bytes = 1 AND sender_id != receiver_id"
     assert trace.column(query) == [hand_offs]
     assert trace.file.stat().st_size / hand_offs <= 190
+    assert trace.column("PRAGMA integrity_check") == ["ok"]
     assert 1000 * hand_offs < trace.capture["overhead_ns"] < 5000 * hand_offs
