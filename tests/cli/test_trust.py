@@ -4,7 +4,7 @@ import os
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -100,7 +100,8 @@ def test_a_stored_report_cannot_drive_the_terminal(whywait, trace, edit):
 
 def test_a_request_that_is_too_long_is_refused(client):
     with connect(client) as connection:
-        connection.sendall(b"GET /?q=" + b"x" * ((256 << 10) - 8))
+        with suppress(ConnectionError):  # the answer need not wait for the rest
+            connection.sendall(b"GET /?q=" + b"x" * ((256 << 10) - 8))
         assert b" 414 " in connection.makefile("rb").readline()
     assert client.graph()["boxes"]
 

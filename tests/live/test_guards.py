@@ -145,7 +145,8 @@ def test_a_perf_map_is_read_only_if_it_is_the_process_s_own_file(folder, tmp_pat
     for name, (make, _) in PERF_MAPS.items():
         (folder / name).symlink_to(WORKLOADS / "jit")
         prepare = f'echo "1 ffffffffffff {name}" >"$0"; map=/tmp/perf-$$.map; rm -f $map; {make}'
-        script = f'{prepare}; echo {name} $$; exec ./{name} "$0.unused"'
+        # A map that is older than its program counts only while that is alive.
+        script = f'{prepare}; touch -d tomorrow $map; echo {name} $$; exec ./{name} "$0.unused"'
         commands.append(["sh", "-ec", script, tmp_path / name])
     trace = record(folder / "maps.db", *in_sequence(*commands))
     for name in PERF_MAPS:

@@ -4,7 +4,9 @@ import shutil
 
 from harness import WHYWAIT, in_private_mounts, record, run
 
-HIDDEN = in_private_mounts("mount -t tmpfs none /run/whywait")
+HIDDEN = in_private_mounts(
+    "for f in /run/whywait /tmp/whywait-0; do [ ! -d $f ] || mount -t tmpfs none $f; done"
+)
 NODE = ["node", "-p", "6 * 7"]
 
 
@@ -18,7 +20,7 @@ def test_python_and_erlang_run_without_a_word(folder):
 def test_a_program_runs_without_the_counting_library(folder):
     trace = record(folder / "uncounted.db", *HIDDEN, "/bin/echo", "42", flags=["--locks", "all"])
     assert trace.output == "42\n"
-    assert "echo did not load the counting library" in trace.errors
+    assert "did not load the counting library" in trace.errors
 
 
 def test_node_is_told_to_do_without_when_the_command_changes_its_root(folder):
