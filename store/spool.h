@@ -2,8 +2,8 @@
 //
 // Past that size it moves to a mapped file without a name, in $TMPDIR or /var/tmp, and gives back
 // the parts that are not in use. Where there is no room for the file, it stays in memory. Pointers
-// into it are good until it next grows, but only spool_at() notices which parts are in use.
-// One thread uses it at a time.
+// into it are good until it next grows, but only spool_at() and spool_note_use() notice which parts
+// are in use. One thread uses it at a time.
 #pragma once
 
 #include <glib.h>
@@ -41,6 +41,14 @@ static inline void *spool_at(struct spool *spool, size_t index)
     if (spool->in_use && !spool->in_use[offset / SPOOL_WINDOW_BYTES])
         spool_use_window(spool, offset / SPOOL_WINDOW_BYTES);
     return spool->data + offset;
+}
+
+// For code that keeps pointers: says that this one is in use, if it leads into the spool.
+static inline void spool_note_use(struct spool *spool, const void *element)
+{
+    size_t offset = (uintptr_t)element - (uintptr_t)spool->data;
+    if (spool->in_use && offset < spool->capacity)
+        spool_at(spool, offset / spool->element_size);
 }
 
 #define spool_index(spool, type, index) (*(type *)spool_at(spool, index))

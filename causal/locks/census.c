@@ -98,11 +98,6 @@ static int by_start(const void *left, const void *right)
                    ((const struct lock_wait *)right)->start);
 }
 
-void sort_lock_waits(GArray *waits)
-{
-    g_array_sort(waits, by_start);
-}
-
 static void cut_to_window(struct lock_census *census)
 {
     struct lock_wait *waits = (struct lock_wait *)census->waits->data;
@@ -114,7 +109,7 @@ static void cut_to_window(struct lock_census *census)
             waits[kept++] = waits[i];
     }
     g_array_set_size(census->waits, kept);
-    sort_lock_waits(census->waits);
+    g_array_sort(census->waits, by_start);
 }
 
 static void choose_window(struct lock_census *census)
@@ -156,7 +151,7 @@ void lock_census_free(struct lock_census *census)
     if (!census)
         return;
     g_array_unref(census->waits);
-    g_clear_pointer(&census->parts, g_array_unref);
+    spool_free(census->parts);
     g_ptr_array_unref(census->instances);
     g_ptr_array_unref(census->classes);
     g_hash_table_unref(census->sites);

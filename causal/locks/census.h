@@ -37,7 +37,7 @@ struct lock_census {
     bool is_whole_capture; // so counts of acquisitions apply
     int64_t duration;      // what percentages are of
     GArray *waits;         // struct lock_wait, by start
-    GArray *parts;         // the same, cut where a lock changed hands; NULL until needed
+    struct spool *parts;   // the same, cut where a lock changed hands; NULL until needed
     GPtrArray *instances, *classes;
 
     GHashTable *sites;     // stack -> its label
@@ -47,7 +47,6 @@ struct lock_census {
 
 struct lock_census *lock_census_new(struct analysis *analysis, const struct path *path);
 void lock_census_free(struct lock_census *census);
-void sort_lock_waits(GArray *waits);
 
 // classes.c
 

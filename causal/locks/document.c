@@ -39,12 +39,12 @@ static cJSON *add_row(cJSON *array, const struct lock_census *census, const stru
     return object;
 }
 
-static cJSON *histogram_json(const struct lock_row *row)
+static cJSON *histogram_json(const struct lock_census *census, const struct lock_row *row)
 {
     int64_t counts[BUCKETS] = {0}, sums[BUCKETS] = {0};
     int first = BUCKETS, last = 0;
     for (size_t i = 0; i < row->waits->len; i++) {
-        const struct lock_wait *wait = row->waits->pdata[i];
+        const struct lock_wait *wait = wait_in(census, row->waits, i);
         int bucket = (int)g_bit_storage(wait->end - wait->start) - 1;
         counts[bucket]++;
         sums[bucket] = add_capped(sums[bucket], wait->end - wait->start);
@@ -90,7 +90,7 @@ static cJSON *parts_json(struct lock_census *census, const struct lock_row *row,
 static void add_details(cJSON *object, struct lock_census *census, const struct lock_row *row,
                         bool in_full)
 {
-    cJSON_AddItemToObject(object, "histogram", histogram_json(row));
+    cJSON_AddItemToObject(object, "histogram", histogram_json(census, row));
     cJSON_AddItemToObject(object, "worst", wait_json(census, row->worst, in_full));
     cJSON_AddItemToObject(object, "sites",
                           in_full ? parts_json(census, row, BY_CALLER) : cJSON_CreateArray());

@@ -188,7 +188,7 @@ static void sum_row(struct lock_census *census, struct lock_row *row, bool count
     sum_counts(row);
     row->collisions = row->waits->len;
     for (size_t i = 0; i < row->waits->len; i++) {
-        const struct lock_wait *wait = row->waits->pdata[i];
+        const struct lock_wait *wait = wait_in(census, row->waits, i);
         row->waited = add_capped(row->waited, wait->end - wait->start);
         row->worst = wait->end - wait->start > longest_wait(row) ? wait : row->worst;
         // It tried, though no acquisition came of it.
@@ -223,7 +223,7 @@ static GPtrArray *group(struct lock_census *census, const struct lock_query *que
     struct grouping grouping = {census, query, verdicts, by_key,
                                 g_ptr_array_new_with_free_func(free_row)};
     for (size_t i = 0; i < waits->len; i++) {
-        struct lock_row *row = place(&grouping, waits->pdata[i]);
+        struct lock_row *row = place(&grouping, wait_in(census, waits, i));
         if (row)
             g_ptr_array_add(row->waits, waits->pdata[i]);
     }
@@ -249,8 +249,9 @@ GPtrArray *lock_rows(struct lock_census *census, const struct lock_query *query)
     g_autoptr(GPtrArray) waits = pointers_to(census->waits);
     if (query->by == BY_OWNER || query->filters[BY_OWNER]) {
         census->parts = census->parts ?: waits_by_holder(census, waits);
-        g_ptr_array_unref(waits);
-        waits = pointers_to(census->parts);
+        g_ptr_array_set_size(waits, 0);
+        for (size_t i = 0; i < census->parts->len; i++)
+            g_ptr_array_add(waits, spool_at(census->parts, i));
     }
     bool whole = census->is_whole_capture;
     for (int by = 0; by < GROUPING_COUNT; by++)

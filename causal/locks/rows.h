@@ -76,6 +76,15 @@ struct tenure {
 
 // Divides the waits' time among those who held the locks: an array of struct tenure.
 GArray *tenures_of(struct lock_census *census, const GPtrArray *waits);
-// Cuts each wait where its lock changed hands, giving each part its own holder: an array of
-// struct lock_wait, by start. A wait that outlasted very many holders keeps only its last.
-GArray *waits_by_holder(struct lock_census *census, const GPtrArray *waits);
+// Cuts each wait where its lock changed hands, giving each part its own holder: a spool of
+// struct lock_wait. A wait that outlasted very many holders keeps only its last.
+struct spool *waits_by_holder(struct lock_census *census, const GPtrArray *waits);
+
+// One of a list of waits, which may be parts.
+static inline struct lock_wait *wait_in(const struct lock_census *census, const GPtrArray *waits,
+                                        size_t index)
+{
+    if (census->parts)
+        spool_note_use(census->parts, waits->pdata[index]);
+    return waits->pdata[index];
+}

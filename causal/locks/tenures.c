@@ -19,23 +19,24 @@ static int by_time(const void *left, const void *right)
     return COMPARE(a->ts, b->ts) ?: COMPARE(b->is_release, a->is_release) ?: COMPARE(a->waiters, b->waiters);
 }
 
-static GArray *changes_of(struct db *db, const GPtrArray *waits)
+static GArray *changes_of(struct lock_census *census, const GPtrArray *waits)
 {
+    struct db *db = census->analysis->db;
     GArray *changes = g_array_new(false, false, sizeof(struct change));
     const struct lock_wait *first = waits->pdata[0];
-    int64_t last = 0;
+    int64_t earliest = first->start, last = 0;
     for (size_t i = 0; i < waits->len; i++) {
-        const struct lock_wait *wait = waits->pdata[i];
+        const struct lock_wait *wait = wait_in(census, waits, i);
         const struct change ends[] = {{.ts = wait->start, .waiters = 1},
                                       {wait->end, -1, false, wait->holder, wait->holder_stack}};
         g_array_append_vals(changes, ends, G_N_ELEMENTS(ends));
+        earliest = MIN(earliest, wait->start);
         last = MAX(last, wait->end);
     }
-    sqlite3_stmt *row =
-        db_query(db,
-                 "SELECT ts_ns, actor_id, stack_id FROM _releases"
-                 " WHERE resource_id = ? AND ts_ns > ? AND ts_ns <= ?",
-                 DB_INT(first->instance->resource), DB_INT(first->start), DB_INT(last));
+    sqlite3_stmt *row = db_query(db,
+                                 "SELECT ts_ns, actor_id, stack_id FROM _releases"
+                                 " WHERE resource_id = ? AND ts_ns > ? AND ts_ns <= ?",
+                                 DB_INT(first->instance->resource), DB_INT(earliest), DB_INT(last));
     while (db_next(db, row)) {
         struct change release = {sqlite3_column_int64(row, 0), 0, true,
                                  sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2)};
@@ -46,9 +47,9 @@ static GArray *changes_of(struct db *db, const GPtrArray *waits)
 }
 
 // `waits` are all for one lock.
-static void add_tenures(struct db *db, const GPtrArray *waits, GArray *tenures)
+static void add_tenures(struct lock_census *census, const GPtrArray *waits, GArray *tenures)
 {
-    g_autoptr(GArray) changes = changes_of(db, waits);
+    g_autoptr(GArray) changes = changes_of(census, waits);
     struct tenure open = {.instance = ((const struct lock_wait *)waits->pdata[0])->instance};
     int64_t waiters = 0;
     for (size_t i = 0; i < changes->len; i++) {
@@ -70,13 +71,13 @@ static void add_tenures(struct db *db, const GPtrArray *waits, GArray *tenures)
     }
 }
 
-// Arrays of waits, one for each lock, in the order of their first waits.
-static GPtrArray *by_lock(const GPtrArray *waits)
+// Arrays of waits, one for each lock, in the order that they are met.
+static GPtrArray *by_lock(const struct lock_census *census, const GPtrArray *waits)
 {
     GPtrArray *lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     g_autoptr(GHashTable) known = id_map_new(NULL);
     for (size_t i = 0; i < waits->len; i++) {
-        struct lock_wait *wait = waits->pdata[i];
+        struct lock_wait *wait = wait_in(census, waits, i);
         GPtrArray *list = id_map_get(known, wait->instance->resource);
         if (!list) {
             list = g_ptr_array_new();
@@ -91,18 +92,18 @@ static GPtrArray *by_lock(const GPtrArray *waits)
 GArray *tenures_of(struct lock_census *census, const GPtrArray *waits)
 {
     GArray *tenures = g_array_new(false, false, sizeof(struct tenure));
-    g_autoptr(GPtrArray) lists = by_lock(waits);
+    g_autoptr(GPtrArray) lists = by_lock(census, waits);
     for (size_t i = 0; i < lists->len; i++)
-        add_tenures(census->analysis->db, lists->pdata[i], tenures);
+        add_tenures(census, lists->pdata[i], tenures);
     return tenures;
 }
 
 static void cut_wait(const struct lock_wait *wait, const struct tenure *tenures, size_t count,
-                     GArray *parts)
+                     struct spool *parts)
 {
     struct lock_wait part = *wait;
     if (count > MOST_PARTS && tenures[MOST_PARTS].start < wait->end) {
-        g_array_append_val(parts, part);
+        spool_append(parts, &part);
         return;
     }
     for (size_t i = 0; i < count && tenures[i].start < wait->end; i++) {
@@ -110,18 +111,18 @@ static void cut_wait(const struct lock_wait *wait, const struct tenure *tenures,
         part.end = MIN(wait->end, tenures[i].end);
         part.holder = tenures[i].holder;
         part.holder_stack = tenures[i].stack;
-        g_array_append_val(parts, part);
+        spool_append(parts, &part);
     }
 }
 
-GArray *waits_by_holder(struct lock_census *census, const GPtrArray *waits)
+struct spool *waits_by_holder(struct lock_census *census, const GPtrArray *waits)
 {
-    GArray *parts = g_array_new(false, false, sizeof(struct lock_wait));
-    g_autoptr(GPtrArray) lists = by_lock(waits);
+    struct spool *parts = spool_new(sizeof(struct lock_wait));
+    g_autoptr(GPtrArray) lists = by_lock(census, waits);
     for (size_t i = 0; i < lists->len; i++) {
         const GPtrArray *list = lists->pdata[i];
         g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct tenure));
-        add_tenures(census->analysis->db, list, all);
+        add_tenures(census, list, all);
         const struct tenure *tenures = (const struct tenure *)all->data;
         for (size_t k = 0, first = 0; k < list->len && all->len; k++) {
             const struct lock_wait *wait = list->pdata[k];
@@ -130,6 +131,5 @@ GArray *waits_by_holder(struct lock_census *census, const GPtrArray *waits)
             cut_wait(wait, tenures + first, all->len - first, parts);
         }
     }
-    sort_lock_waits(parts);
     return parts;
 }
