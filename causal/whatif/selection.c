@@ -198,19 +198,56 @@ float *savings_of_delays(struct analysis *analysis, const struct plan *plan, GHa
     return saved;
 }
 
-// Whether the replier took up another request while it was serving this one.
-static bool served_others(struct db *db, uint32_t replier, int64_t asked, int64_t replied)
+// The start of a request, with the second latest end of those that its actor had begun by then.
+struct service {
+    struct reading start;
+    int64_t second_end;
+};
+
+// By actor and time.
+static GArray *services_before(struct db *db, int64_t ts)
 {
-    return db_int(db, 0,
-                  "SELECT 1 FROM _requests WHERE actor_id = ?1 AND start_ns < ?3"
-                  " AND start_ns + dur_ns > ?2 LIMIT 1 OFFSET 1",
-                  DB_INT(replier), DB_INT(asked), DB_INT(replied));
+    GArray *services = g_array_new(false, false, sizeof(struct service));
+    struct service last = {0};
+    int64_t latest_end = 0;
+    sqlite3_stmt *row =
+        db_query(db,
+                 "SELECT actor_id, start_ns, start_ns + dur_ns FROM _requests"
+                 " WHERE actor_id AND dur_ns NOT NULL AND start_ns < ? ORDER BY 1, 2",
+                 DB_INT(ts));
+    while (db_next(db, row)) {
+        struct reading start = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+        int64_t end = sqlite3_column_int64(row, 2);
+        if (start.actor != last.start.actor)
+            latest_end = last.second_end = INT64_MIN;
+        last = (struct service){start, MAX(last.second_end, MIN(latest_end, end))};
+        latest_end = MAX(latest_end, end);
+        g_array_append_val(services, last);
+    }
+    return services;
+}
+
+// Whether the replier took up another request while it was serving this one.
+static bool served_others(const GArray *services, uint32_t replier, int64_t asked, int64_t replied)
+{
+    const struct service *all = (struct service *)services->data;
+    size_t low = 0, high = services->len;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        struct reading start = all[middle].start;
+        if (start.actor < replier || (start.actor == replier && start.ts < replied))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low && all[low - 1].start.actor == replier && all[low - 1].second_end > asked;
 }
 
 // A call is its caller's own I/O, even if the server is traced: there, serving it is what shrinks.
 static void select_servers(struct selection *selection)
 {
     const struct plan *plan = selection->plan;
+    g_autoptr(GArray) services = services_before(selection->analysis->db, plan->to);
     g_autofree bool *passed_on = g_new0(bool, plan->operations->len);
     for (bool more = true; more;) {
         more = false;
@@ -221,7 +258,7 @@ static void select_servers(struct selection *selection)
                 continue;
             const struct operation *reply = operation(plan, op->input);
             passed_on[i] = more = true;
-            if (served_others(selection->analysis->db, reply->actor, op->asked, reply->end))
+            if (served_others(services, reply->actor, op->asked, reply->end))
                 continue;
             selection->shares[i] = 0;
             select_stretch(selection, reply->actor, op->asked, reply->end);
