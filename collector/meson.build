@@ -47,7 +47,6 @@ collector = declare_dependency(
       'requirements.c',
       'runtimes/asyncio.c',
       'runtimes/asyncio_frames.c',
-      'runtimes/asyncio_gil.c',
       'runtimes/header.c',
       'runtimes/host.c',
       'runtimes/marks.c',

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "collector/files.h"
+#include "collector/locks/gil.h"
 #include "collector/locks/locks.h"
 #include "collector/overhead.h"
-#include "collector/runtimes/asyncio_gil.h"
 #include "collector/stacks.h"
 #include "collector/translate.h"
 #include "store/id_map.h"

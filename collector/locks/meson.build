@@ -14,7 +14,7 @@ preload_library = custom_target(
 )
 
 collector_lock_sources = [
-  files('counts.c', 'futexes.c', 'kernel.c', 'owners.c', 'styles.c'),
+  files('counts.c', 'futexes.c', 'gil.c', 'kernel.c', 'owners.c', 'styles.c'),
   custom_target(
     input: preload_library,
     output: ['preload_library.c', 'preload_library.h'],

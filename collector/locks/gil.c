@@ -1,4 +1,4 @@
-#include "collector/runtimes/asyncio_gil.h"
+#include "collector/locks/gil.h"
 
 enum { MAX_TIMEOUTS = 1 << 16 };
 
