@@ -21,7 +21,7 @@ root = include_directories('.')
 embed = [find_program('tools/embed.py'), '@OUTPUT@', '@INPUT@']
 glib = dependency('glib-2.0', version: '>= 2.70', include_type: 'system')
 
-# One library per folder, each linked only against those before it that it may use.
+# One library per folder. tools/layers.py says which may use which.
 subdir('bpf')
 subdir('store')
 subdir('collector')

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from commands import Word, succeeds
+from layers import wrong_way_includes
 from tally import Tally
 
 BPF_SOURCE = "bpf/whywait.bpf.c"
@@ -49,6 +50,10 @@ def check_style(tally: Tally) -> None:
     c_files = source_files(".c", ".h", ".cc", ".cpp")
     formatted = succeeds(llvm_tool("clang-format"), "--dry-run", "-Werror", *c_files)
     tally.check("clang-format", formatted)
+    complaints = wrong_way_includes(c_files)
+    for complaint in complaints:
+        print(complaint)
+    tally.check("one-way includes", not complaints)
     tally.check("ruff check", succeeds("ruff", "check", "--quiet", "--output-format=concise"))
     tally.check("ruff format", succeeds("ruff", "format", "--quiet", "--diff"))
     tally.check("mypy", succeeds("mypy"))
