@@ -168,13 +168,20 @@ static object *local_of(const struct names *names, object *frame, object *name)
     return item(locals, name);
 }
 
+// Not with str(), which runs the handlers of pending signals: what they raised would be lost.
 static object *address_in(const struct names *names, object *frame)
 {
     owned_object *address = local_of(names, frame, names->address);
-    object *host = tuple_item(address, 0), *port = tuple_item(address, 1);
-    if (port)
-        return quietly(PyUnicode_FromFormat("%S:%S", host, port));
-    return address ? quietly(PyObject_Str(host ?: address)) : NULL;
+    object *host = tuple_item(address, 0) ?: address, *port = tuple_item(address, 1);
+    owned_object *name = is_instance(host, &PyUnicode_Type) ? retain(host)
+                         : is_instance(host, &PyBytes_Type) ? quietly(PyBytes_Repr(host, 1))
+                                                            : NULL;
+    if (!name || !is_instance(port, &PyLong_Type))
+        return retain(name);
+    long number = PyLong_AsLong(port);
+    if (number == -1)
+        drop_error();
+    return quietly(PyUnicode_FromFormat("%U:%ld", name, number));
 }
 
 void note_suspension(struct thread *thread, object *task, uint64_t ts)

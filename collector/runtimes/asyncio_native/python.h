@@ -85,8 +85,8 @@ struct module_definition {
 };
 
 extern const unsigned long Py_Version;
-extern object _Py_NoneStruct, PyBaseObject_Type, PyCFunction_Type, PyFloat_Type, PyLong_Type,
-    PyTuple_Type;
+extern object _Py_NoneStruct, PyBaseObject_Type, PyBytes_Type, PyCFunction_Type, PyFloat_Type,
+    PyLong_Type, PyTuple_Type, PyUnicode_Type;
 extern object *PyExc_KeyboardInterrupt, *PyExc_ValueError;
 #define NONE (&_Py_NoneStruct)
 
@@ -123,6 +123,7 @@ int PyType_IsSubtype(object *type, object *base);
 
 char *PyBytes_AsString(object *bytes);
 object *PyBytes_FromStringAndSize(const char *data, ssize_t size);
+object *PyBytes_Repr(object *bytes, int smart_quotes);
 void *PyCapsule_GetPointer(object *capsule, const char *name);
 object *PyCapsule_New(void *pointer, const char *name, void (*destroy)(object *capsule));
 void *PyCFunction_GetFunction(object *function);

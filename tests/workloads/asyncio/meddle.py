@@ -6,6 +6,7 @@ import gc
 import inspect
 import pickle
 import signal
+import socket
 import sys
 import threading
 import time
@@ -73,6 +74,22 @@ async def use_odd_tasks():
 
     odd.__qualname__ = "\udc80" * 1000
     print(await Secretive(odd()), await asyncio.create_task(odd(), name="\0\udc80" * 1000))
+
+
+async def connect_to_an_odd_address():
+    class Port(int):
+        def __str__(self):
+            print("str() was called, and would also have run a signal's handler")
+            return "port"
+
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.socket() as client:
+        client.setblocking(False)
+        host, port = server.getsockname()
+        loop = asyncio.get_running_loop()
+        # Resolving it would make the port a plain int again.
+        resolved = mock.AsyncMock(return_value=[(0, 0, 0, "", (host, Port(port)))])
+        with mock.patch.object(asyncio.BaseEventLoop, "_ensure_resolved", resolved):
+            await loop.sock_connect(client, (host, port))
 
 
 async def schedule_from_finalisers_and_signals():
@@ -148,6 +165,7 @@ for scene in (
     patch_handles,
     nest_loops,
     use_odd_tasks,
+    connect_to_an_odd_address,
     schedule_from_finalisers_and_signals,
 ):
     module.run(scene())
