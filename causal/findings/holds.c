@@ -23,6 +23,17 @@ static bool is_new_holder(const struct step *step, uint32_t via)
     return step->via == via && (step->link == LINK_LOCK || (changes && step[1].via == via));
 }
 
+// Whether the holder had itself been waiting at that futex, until this step's actor passed it on.
+static bool passes_on(const struct inquiry *inquiry, const struct step *step, uint32_t holder,
+                      const struct via *wait)
+{
+    struct span own;
+    return wait->cause == CAUSE_FUTEX && wait->resource && step->link == LINK_WAKE &&
+           step[1].actor == holder &&
+           span_before(inquiry->analysis->spans, holder, step->end, &own) &&
+           own.resource == wait->resource && own.waker.actor == step->actor;
+}
+
 // A wait that the walk could not enter: it never ended, or somebody untraced ended it.
 static bool is_bare_wait(const struct step *step)
 {
@@ -48,12 +59,16 @@ struct spool *holds_under(const struct inquiry *inquiry,
     g_autofree uint32_t *outermost = outermost_wanted(inquiry, wanted);
     struct spool *backward = spool_new(sizeof(struct hold));
     uint32_t holder = 0;
+    bool passed_on = false;
     for (uint32_t i = path->steps->len; i--;) {
         const struct step *step = path_step(path, i);
         uint32_t via = outermost[step->via];
         bool same_wait = via && i + 1 < path->steps->len && outermost[step[1].via] == via;
-        if (!same_wait || is_new_holder(step, via))
+        bool passes = same_wait && passes_on(inquiry, step, holder, path_via(path, via));
+        if (!same_wait || passes || is_new_holder(step, via)) {
             holder = step->actor;
+            passed_on = passes;
+        }
         struct hold hold = {.holder = holder};
         if (via)
             hold.wait = *path_via(path, via);
@@ -70,7 +85,8 @@ struct spool *holds_under(const struct inquiry *inquiry,
         }
         if (same_wait)
             later->begins_wait = false;
-        hold = (struct hold){i, i + 1, step->start, step->end, hold.wait, hold.holder, true};
+        hold = (struct hold){i,         i + 1,       step->start, step->end,
+                             hold.wait, hold.holder, true,        passed_on};
         spool_append(backward, &hold);
     }
     spool_reverse(backward);

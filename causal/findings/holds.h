@@ -11,6 +11,7 @@ struct hold {
     struct via wait;
     uint32_t holder;  // 0 if it was not seen
     bool begins_wait; // rather than takes over from another holder
+    bool passed_on;   // to one that queued at the same futex, and that then passed it on too
 };
 
 // The holds of the outermost waits that are `wanted`, in order, but for steps already explained.

@@ -11,8 +11,9 @@ static bool is_wait_for_lock(const struct inquiry *inquiry, const struct via *wa
 static bool is_taken_in_turns(const struct inquiry *inquiry, const struct delay *delay)
 {
     uint32_t holder = id_map_largest(delay->holders);
-    return holder &&
-           has_waited_on(inquiry, holder, delay->longest.wait.resource, delay->longest.to);
+    return delay->longest.passed_on ||
+           (holder &&
+            has_waited_on(inquiry, holder, delay->longest.wait.resource, delay->longest.to));
 }
 
 static void report(struct inquiry *inquiry, const struct delay *delay)
