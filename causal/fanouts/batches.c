@@ -124,6 +124,7 @@ static void measure_units(struct batch *batch, const struct crew *crew)
     for (size_t i = 0; i < units->len; i++)
         g_array_append_val(lengths, (int64_t){all[i].to - all[i].from});
     batch->typical_ns = quantile(lengths, 50);
+    batch->long_ns = quantile(lengths, 75);
     if (units->len < 3 * batch->plateau)
         return;
     int64_t slow = 0, warm = all[batch->plateau - 1].from, last_slow_end = 0;

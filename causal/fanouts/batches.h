@@ -26,6 +26,7 @@ struct batch {
     int64_t plateau, peak;
     double concurrency; // the mean in the steady state
     int64_t typical_ns; // the median job or call
+    int64_t long_ns;    // three in four take no longer
     struct step call;   // one of the calls; its cause is NONE if there were none
     bool mostly_calls;  // rather than computing
     bool starts_slowly; // its first round took much longer than the rest

@@ -14,7 +14,7 @@ static bool is_straggler(const struct batch *batch)
                batch->last.alone_since - batch->tail_start < alone / 2;
     // One that was spawned only after the others had ended may well depend on them.
     bool was_queued = batch->last.born < batch->last.alone_since;
-    return was_queued && batch->end - began > 2 * batch->typical_ns &&
+    return was_queued && batch->end - began > 2 * batch->long_ns &&
            began - batch->steady_start > MAX(alone / 10, batch->typical_ns / 2);
 }
 
