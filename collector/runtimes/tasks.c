@@ -377,8 +377,3 @@ uint32_t tasks_stack(struct tasks *tasks, uint32_t caller, const struct frame *f
     g_hash_table_replace(sink->frames, key, GSIZE_TO_POINTER(address));
     return writer_stack(sink->writer, caller, address);
 }
-
-void tasks_sample(struct tasks *tasks, struct moment at, uint32_t stack)
-{
-    emit(tasks, at, (struct event){.kind = EVENT_SAMPLE, .actor = at.thread, .stack = stack});
-}

@@ -110,5 +110,3 @@ void tasks_set_lock_type(struct tasks *tasks, uint32_t lock, const char *type);
 uint32_t tasks_known_resource(struct tasks *tasks, uint64_t key);
 // The stack that has `frame` on top of the stack `caller`, which may be 0. Interned.
 uint32_t tasks_stack(struct tasks *tasks, uint32_t caller, const struct frame *frame);
-// The thread was running at `stack`: for frames that the native stack cannot show.
-void tasks_sample(struct tasks *tasks, struct moment at, uint32_t stack);
