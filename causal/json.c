@@ -41,6 +41,16 @@ cJSON *json_append_object(cJSON *array)
     return object;
 }
 
+void json_add_note(cJSON *notes, const char *kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    cJSON *note = json_append_object(notes);
+    json_text(note, "kind", kind);
+    json_take_text(note, "text", g_strdup_vprintf(format, arguments));
+    va_end(arguments);
+}
+
 cJSON *json_document(const char *format)
 {
     cJSON *document = cJSON_CreateObject();

@@ -17,6 +17,7 @@ void json_text(cJSON *object, const char *key, const char *text);
 // The same, and frees the text.
 void json_take_text(cJSON *object, const char *key, char *text);
 cJSON *json_append_object(cJSON *array);
+G_GNUC_PRINTF(3, 4) void json_add_note(cJSON *notes, const char *kind, const char *format, ...);
 
 cJSON *json_document(const char *format);
 cJSON *json_actor(struct catalog *names, uint32_t actor);

@@ -23,33 +23,26 @@ cJSON *json_request(struct analysis *analysis, const struct request *request)
     return object;
 }
 
-static void add_note(cJSON *notes, const char *kind, char *text)
-{
-    cJSON *note = json_append_object(notes);
-    json_text(note, "kind", kind);
-    json_take_text(note, "text", text);
-}
-
 static cJSON *notes_json(const struct request_group *group)
 {
     cJSON *notes = cJSON_CreateArray();
     if (group->overlapped)
-        add_note(notes, "overlapped",
-                 g_strdup_printf("%" PRId64 " overlapped others on their connections, as with"
-                                 " pipelining or HTTP/2. Such requests cannot be told apart, so"
-                                 " these figures are for turns on a connection; --span or --task"
-                                 " gives the requests themselves.",
-                                 group->overlapped));
+        json_add_note(notes, "overlapped",
+                      "%" PRId64 " overlapped others on their connections, as with"
+                      " pipelining or HTTP/2. Such requests cannot be told apart, so"
+                      " these figures are for turns on a connection; --span or --task"
+                      " gives the requests themselves.",
+                      group->overlapped);
     if (group->unseen_arrivals > group->count / 100)
-        add_note(notes, "unseen-arrivals",
-                 g_strdup_printf("The arrival of %" PRId64 " was not seen, so their time starts at"
-                                 " the first read, which leaves out any queueing. Recording their "
-                                 "clients too would show it.",
-                                 group->unseen_arrivals));
+        json_add_note(notes, "unseen-arrivals",
+                      "The arrival of %" PRId64 " was not seen, so their time starts at"
+                      " the first read, which leaves out any queueing. Recording their "
+                      "clients too would show it.",
+                      group->unseen_arrivals);
     if (group->unanswered)
-        add_note(notes, "unanswered",
-                 g_strdup_printf("%" PRId64 " had no end when the capture did, and %s not counted.",
-                                 group->unanswered, group->unanswered == 1 ? "is" : "are"));
+        json_add_note(notes, "unanswered",
+                      "%" PRId64 " had no end when the capture did, and %s not counted.",
+                      group->unanswered, group->unanswered == 1 ? "is" : "are");
     return notes;
 }
 

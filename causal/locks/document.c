@@ -100,17 +100,6 @@ static void add_details(cJSON *object, struct lock_census *census, const struct 
                           in_full ? holders_json(census, row) : cJSON_CreateArray());
 }
 
-static G_GNUC_PRINTF(3, 4) void add_lock_note(cJSON *notes, const char *kind, const char *format,
-                                              ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    cJSON *note = json_append_object(notes);
-    json_text(note, "kind", kind);
-    json_take_text(note, "text", g_strdup_vprintf(format, arguments));
-    va_end(arguments);
-}
-
 static int64_t time_under_unknown_futexes(const struct path *path)
 {
     int64_t ns = 0;
@@ -130,20 +119,20 @@ static cJSON *notes_json(const struct lock_census *census)
     g_autofree char *counting = trace_text(db, "lock_counting");
     g_autofree char *kernel = trace_text(db, "kernel_locks");
     if (!counting && census->waits->len)
-        add_lock_note(notes, "tries",
+        json_add_note(notes, "tries",
                       "Uncontended acquisitions never reach the kernel. To count tries and hold"
                       " times, launch the program with `whywait record --locks all`.");
     else if (counting && !g_str_equal(counting, "on"))
-        add_lock_note(notes, "tries", "Some tries are unknown: %s.", counting);
+        json_add_note(notes, "tries", "Some tries are unknown: %s.", counting);
     else if (counting && !census->is_whole_capture)
-        add_lock_note(notes, "tries", "Tries are counted for the whole capture, not for a part.");
+        json_add_note(notes, "tries", "Tries are counted for the whole capture, not for a part.");
     if (kernel && !g_str_equal(kernel, "on"))
-        add_lock_note(notes, "kernel-locks", "Kernel locks are missing: %s.", kernel);
+        json_add_note(notes, "kernel-locks", "Kernel locks are missing: %s.", kernel);
     if (trace_int(db, "lost_events", 0))
-        add_lock_note(notes, "lost-events", "Events were lost, so some waits are missing.");
+        json_add_note(notes, "lost-events", "Events were lost, so some waits are missing.");
     int64_t unknown = time_under_unknown_futexes(census->path);
     if (unknown > census->duration / 100 * NOTABLE_PERCENT)
-        add_lock_note(notes, "futex",
+        json_add_note(notes, "futex",
                       "The path spent %s on semaphores, or futexes whose purpose the stack does not"
                       " reveal. They are not counted here; `whywait path` shows them.",
                       DURATION(unknown));
