@@ -6,10 +6,6 @@
 // Page faults, and then the perf counters.
 enum { COUNTER_SLOTS = 4 };
 
-struct perf_reading {
-    __u64 value, enabled_ns, running_ns;
-};
-
 // Its flags are 1 if a perf counter could not be read.
 struct counters_record {
     struct record head;

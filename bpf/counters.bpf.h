@@ -34,11 +34,11 @@ static __always_inline void read_counters(struct task_struct *before, struct tas
         return;
     struct counter_baseline now = {.ts = ts};
     for (int slot = 1; slot < COUNTER_SLOTS && slot <= settings.perf_counters; slot++) {
-        struct perf_reading reading = {};
         __u32 index = bpf_get_smp_processor_id() * COUNTER_SLOTS + slot;
-        now.unread |=
-            !!bpf_perf_event_read_value(&perf_counters, index, (void *)&reading, sizeof(reading));
-        now.values[slot] = reading.value;
+        // Debian's 6.12 does not offer bpf_perf_event_read_value() to the sampler.
+        __s64 count_or_error = bpf_perf_event_read(&perf_counters, index);
+        now.unread |= count_or_error < 0;
+        now.values[slot] = count_or_error < 0 ? 0 : count_or_error;
     }
     now.values[0] = before ? before->min_flt + before->maj_flt : 0;
     if (before && baseline->tid == before->pid &&
