@@ -29,6 +29,8 @@ def output(*command, **options):
 @pytest.fixture(scope="module")
 def from_clone(tmp_path_factory):
     root = tmp_path_factory.mktemp("installed")
+    # After the README's `sudo meson install`, this belongs to root.
+    (ROOT / "build/meson-logs/install-log.txt").unlink(missing_ok=True)
     output("meson", "install", "-C", ROOT / "build", "--no-rebuild", "--destdir", root)
     return root / "usr/local"
 
@@ -68,6 +70,17 @@ def test_it_records_an_async_program_and_serves_it(prefix, tmp_path):
     assert "napper" in {node["name"] for node in graph["boxes"]}
 
 
+def test_it_opens_a_trace_of_format_1(prefix, tmp_path):
+    trace = shutil.copy(ROOT / "tests/cli/format1.db", tmp_path)
+    assert "napper" in output(prefix / "bin/whywait", "report", trace, cwd=tmp_path)
+
+
+def test_the_header_compiles_by_itself(prefix, tmp_path):
+    command = ["cc", "-xc", "-fsyntax-only", "-Werror", "-H", "-I", prefix / "include", "-"]
+    used = output(*command, input="#include <whywait.h>", stderr=subprocess.STDOUT, cwd=tmp_path)
+    assert str(prefix / "include/whywait.h") in used
+
+
 def commands_of(prefix):
     return re.findall(r"^  ([a-z]+) +[A-Z]", output(prefix / "bin/whywait", "--help"), re.M)
 
@@ -96,19 +109,21 @@ CASES = [
 
 
 @pytest.mark.parametrize(("typed", "offered"), CASES)
-def test_bash_completes(from_clone, typed, offered):
+def test_bash_completes(prefix, typed, offered):
     script = """source "$1"; COMP_WORDS=("${@:2}") COMP_CWORD=$(($# - 2))
                 _whywait; echo "${COMPREPLY[@]}" """
-    file = from_clone / "share/bash-completion/completions/whywait"
-    words = [from_clone / "bin/whywait", *typed]
+    file = prefix / "share/bash-completion/completions/whywait"
+    words = [prefix / "bin/whywait", *typed]
     assert offered in output("bash", "-c", script, "bash", file, *words).split()
 
 
 @pytest.mark.parametrize(("typed", "offered"), CASES)
-def test_zsh_completes(from_clone, typed, offered):
+def test_zsh_completes(prefix, typed, offered):
     script = """compadd() { print -l -- $@ }; _describe() { print -l -- ${${(P)2}%%:*} }
                 fpath=($1); autoload _whywait; words=("${@:2}") CURRENT=$(($# - 1)) PREFIX=$@[-1]
                 _whywait"""
-    words = [from_clone / "bin/whywait", *typed]
-    folder = from_clone / "share/zsh/site-functions"
+    words = [prefix / "bin/whywait", *typed]
+    # Debian's zsh looks in the first under /usr/local, and in the second under /usr.
+    name = {"local": "site-functions", "usr": "vendor-completions"}[prefix.name]
+    folder = prefix / "share/zsh" / name
     assert offered in output("zsh", "-fc", script, "zsh", folder, *words).split()
