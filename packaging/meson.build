@@ -6,7 +6,8 @@ install_data('completion.zsh', install_dir: data / 'zsh/site-functions', rename:
 install_data('../README.md', '../LICENSE', install_dir: manual)
 install_subdir('../docs', install_dir: manual)
 
-if meson.can_run_host_binaries()
+# The page is made from the program's own help.
+if not meson.is_cross_build()
   custom_target(
     output: 'whywait.1',
     command: [find_program('manpage.py'), whywait, files('whywait.1.in'), get_option('prefix') / manual],

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import runpy
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
+import arm64
 import lint
 from commands import TIME_LIMIT_SECONDS, Word, run, succeeds
 from disturbance import run_undisturbed
@@ -25,19 +27,15 @@ from tally import Tally
 
 PLAIN = Path("build").absolute()
 SANITIZED = Path("build-sanitized").absolute()
+CACHE = Path(".cache").absolute()
 RESULTS = PLAIN / "results"
-BUILD_OPTIONS = {PLAIN: [], SANITIZED: ["b_sanitize=address,undefined"]}
+BUILD_OPTIONS = {PLAIN: [], arm64.BUILD: [], SANITIZED: ["b_sanitize=address,undefined"]}
 # No command of whywait exits with this, so a test that expects a failure still notices.
 SANITIZER_OPTIONS = "halt_on_error=1:exitcode=99:print_stacktrace=1"
 # What `whywait doctor` prints when the machine is at fault. A rejected program is not among them.
 BPF_REFUSAL = re.compile(r"^MISSING +((kernel|BTF|privileges) .*|BPF .*does not allow BPF.*)", re.M)
-
-
-# An emulated program outruns the wait for its probes, or its load generator times out.
-TOO_SLOW_TO_EMULATE = [
-    *("test_tokio", "rust_s_locks", "test_go.py", "test_node.py", "test_spans", "test_delays"),
-    *("test_nginx", "test_postgres", "test_redis", "test_erlang"),
-]
+ONE_OF_EACH_RUNTIME = {"WHYWAIT_WITHOUT_VARIANTS": "current newest uvloop"}
+ONLY_IF_NAMED = ("linux-6.1", "linux-6.12", "arm64", "linux-arm64")
 
 
 class BuildFailed(Exception):
@@ -46,6 +44,8 @@ class BuildFailed(Exception):
 
 @functools.cache
 def compiles(build: Path) -> bool:
+    if build == arm64.BUILD and not arm64.configure():
+        return False
     options = ["tests=true", "werror=true", *BUILD_OPTIONS[build]]
     return succeeds(sys.executable, "tools/configure.py", build, *options) and succeeds(
         "ninja", "--quiet", "-k0", "-C", build
@@ -143,10 +143,12 @@ def run_in_guest(
         "--results",
         RESULTS,
     ]
-    chosen = ["-k", selection]
-    run_live(
-        tally, report, lambda tests: run(*guest, *tests, *chosen, env=env, seconds=seconds + 60)
-    )
+
+    def launch(tests: list[Word]) -> int:
+        python = "/usr/bin/python3" if "--arm64" in options else tests[0]
+        return run(*guest, python, *tests[1:], "-k", selection, env=env, seconds=seconds + 60)
+
+    run_live(tally, report, launch)
 
 
 def record_for_browser() -> Path:
@@ -228,8 +230,7 @@ def suite_live_sanitized(tally: Tally, report: Path) -> None:
         run_in_guest(tally, report, build | options, "test_paths", seconds=TIME_LIMIT_SECONDS)
         return
     with sanitizer_watch(tally) as env:
-        once = {"WHYWAIT_WITHOUT_VARIANTS": "current newest uvloop"}
-        run_on_host(tally, report, build | env | once)
+        run_on_host(tally, report, build | env | ONE_OF_EACH_RUNTIME)
 
 
 def suite_package(tally: Tally, report: Path) -> None:
@@ -245,20 +246,48 @@ def suite_guest(tally: Tally, report: Path) -> None:
     run_in_guest(tally, report, {"WHYWAIT_BUILD": str(built(PLAIN))}, selection, seconds=600)
 
 
-def run_on_kernel(tally: Tally, report: Path, *options: str) -> None:
-    selection = " and ".join(f"not {tests}" for tests in TOO_SLOW_TO_EMULATE)
-    env = {"WHYWAIT_BUILD": str(built(PLAIN))}
+def prebuild_workloads() -> None:
+    """The tests would build these themselves, but the guest is slow and has no network."""
+    for runtime in ("tokio", "go"):
+        builder = [sys.executable, f"tests/workloads/{runtime}/build.py"]
+        subprocess.run(builder, stdout=subprocess.DEVNULL, check=True)
+    cargo = ["cargo", "build", "--release", "--locked", "--quiet"]
+    for_tokio = runpy.run_path("tests/workloads/tokio/build.py")["ENVIRONMENT"]
+    subprocess.run(cargo, cwd="tests/workloads/tokio", env=for_tokio, check=True)
+    cargo.append(f"--target-dir={CACHE / 'locks'}")
+    subprocess.run(cargo, cwd="tests/workloads/locks/rust", check=True)
+
+
+def run_on_kernel(tally: Tally, report: Path, selection: str, *options: str) -> None:
+    env = {"WHYWAIT_BUILD": str(built(PLAIN))} | ONE_OF_EACH_RUNTIME
+    prebuild_workloads()
+    options += ("--steady", "--scratch", str(CACHE))
     run_in_guest(tally, report, env, selection, *options, seconds=3 * TIME_LIMIT_SECONDS)
 
 
 def suite_linux_6_1(tally: Tally, report: Path) -> None:
     """only if named: most of tests/live on Debian's 6.1 kernel in QEMU"""
-    run_on_kernel(tally, report)
+    # Probes go on one at a time there, and the later programs of a long capture outrun them.
+    selection = "not (test_tokio.py or test_go.py) or attaching_finds_tasks or axum_server"
+    run_on_kernel(tally, report, selection)
 
 
 def suite_linux_6_12(tally: Tally, report: Path) -> None:
-    """only if named: the same on 6.12"""
-    run_on_kernel(tally, report, "--kernel", "6.12")
+    """only if named: all of it on 6.12"""
+    run_on_kernel(tally, report, "", "--kernel", "6.12")
+
+
+def suite_arm64(tally: Tally, report: Path) -> None:
+    """only if named: a cross build for arm64, and its unit and cli tests under qemu-user"""
+    run_unit(tally, arm64.BUILD, {})
+    run_pytest(tally, "tests/cli", report, {"WHYWAIT_BUILD": str(arm64.emulated_build())})
+
+
+def suite_linux_arm64(tally: Tally, report: Path) -> None:
+    """only if named: the core of tests/live on arm64 Linux 6.1 in QEMU"""
+    env = {"WHYWAIT_BUILD": str(built(arm64.BUILD))} | ONE_OF_EACH_RUNTIME
+    options = ["--arm64", "--steady"]
+    run_in_guest(tally, report, env, arm64.LIVE_TESTS, *options, seconds=TIME_LIMIT_SECONDS)
 
 
 SUITES: dict[str, Callable[[Tally, Path], None]] = {
@@ -277,6 +306,8 @@ SUITES: dict[str, Callable[[Tally, Path], None]] = {
     "live-sanitized": suite_live_sanitized,
     "linux-6.1": suite_linux_6_1,
     "linux-6.12": suite_linux_6_12,
+    "arm64": suite_arm64,
+    "linux-arm64": suite_linux_arm64,
 }
 
 
@@ -286,11 +317,9 @@ def chosen_suites() -> list[str]:
         epilog="suites:\n" + "\n".join(f"  {name:16}{s.__doc__}" for name, s in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help="all but the last two by default"
-    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="by default, nearly all")
     names: list[str] = parser.parse_args().suites or [
-        name for name in SUITES if "linux" not in name
+        name for name in SUITES if name not in ONLY_IF_NAMED
     ]
     for name in names:
         if name not in SUITES:

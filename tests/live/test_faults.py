@@ -126,7 +126,8 @@ def test_capabilities_are_enough_without_root(folder):
     assert result.returncode == 0, result.stderr
     assert result.stdout.split()[:2] == ["CapEff:", "0" * 16]
     trace = Trace(home / "trace.db")
-    assert "main" in trace.functions(trace.waits("napper")[-1].stack_id)
+    (nap,) = (wait for wait in trace.waits("napper") if wait.cause == "timer")
+    assert "main" in trace.functions(nap.stack_id)
     assert trace.file.stat().st_mode & 0o777 == 0o600
 
 

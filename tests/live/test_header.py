@@ -1,5 +1,7 @@
 """Programs that announce their tasks through whywait.h."""
 
+import re
+
 import pytest
 from harness import (
     ROOT,
@@ -100,13 +102,14 @@ def test_attaching_to_a_stripped_program_finds_its_tasks(folder):
 
 
 def test_a_program_does_not_wait_for_a_recorder_that_is_gone():
-    tracer = ["strace", "-e", "trace=poll", "-E"]
+    tracer = ["strace", "-e", "trace=?poll,ppoll", "-E"]
     waits = {
         recorder: run(*tracer, f"WHYWAIT_RECORDER={recorder}", WORKLOADS / "coroutines").stderr
         for recorder in ("/proc/self", "/proc/0")
     }
-    assert waits["/proc/self"].count("poll(NULL, 0, 1)") == 500
-    assert "poll(NULL" not in waits["/proc/0"]
+    millisecond = r"poll\(NULL, 0, (1\)|\{tv_sec=0, tv_nsec=1000000\})"  # arm64 has only ppoll
+    assert len(re.findall(millisecond, waits["/proc/self"])) == 500
+    assert not re.search(millisecond, waits["/proc/0"])
 
 
 @pytest.mark.parametrize(

@@ -339,9 +339,10 @@ def test_debug_information_gives_the_async_stack(capture):
 
 def test_labels_of_stripped_tasks_are_stable_behind_a_wrapper(folder):
     command = [program("stripped"), "channel", "multi"]
-    trace = record_in_time(folder / "wrapped.db", *in_sequence(command, command))
-    first, second, third, fourth = (t for t in all_tasks(trace) if "block_on" not in t.name)
-    assert first.pid != third.pid
+    # On a slow machine, the first run starts before its file has been examined.
+    trace = record_in_time(folder / "wrapped.db", *in_sequence(command, command, command))
+    *_, first, second, third, fourth = (t for t in all_tasks(trace) if "block_on" not in t.name)
+    assert first.pid == second.pid != third.pid == fourth.pid
     assert (first.name, second.name) == (third.name, fourth.name)
     assert first.name != second.name
 

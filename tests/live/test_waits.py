@@ -1,5 +1,6 @@
 """Each kind of wait has its cause, its resource and its true waker."""
 
+import platform
 import re
 
 import pytest
@@ -118,7 +119,9 @@ def test_a_timer_has_its_due_time(trace, name):
 def test_a_wait_for_storage_names_the_file(trace, folder, function, cause):
     waits = [wait for wait in trace.waits("wait_disk") if function in (wait.site or "")]
     longest = max(waits, key=lambda wait: wait.dur_ns)
-    assert (longest.cause, longest.resource) == (cause, str(folder / "stored"))
+    has_address = cause != "page_fault" or platform.machine() == "x86_64"  # from a tracepoint
+    file = str(folder / "stored") if has_address else None
+    assert (longest.cause, longest.resource) == (cause, file)
     assert {wait.waker_id for wait in waits} == {None}
     assert "[kernel]" in {frame.module for frame in trace.frames(longest.stack_id)}
 

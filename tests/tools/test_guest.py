@@ -18,14 +18,17 @@ def test_streams_status_and_files_come_back(tmp_path):
     script = """
         echo "$WHYWAIT_IN_GUEST $(id -u) $PWD $(findmnt -no FSTYPE /var/tmp)"
         touch checkout.c 2>/dev/null || echo read-only
+        echo changed >../docs/new && cat ../docs/new
         echo complaint >&2
         echo "$1" >"$2/result"
         sleep 1000 &
         exit 7
     """
-    run = guest("--results", tmp_path, "sh", "-c", script, "sh", "it's $one word", tmp_path)
+    folders = ["--results", tmp_path, "--scratch", ROOT / "docs"]
+    run = guest(*folders, "sh", "-c", script, "sh", "it's $one word", tmp_path)
     assert run.returncode == 7, run.stderr
-    assert run.stdout == f"1 0 {ROOT}/demo ext4\nread-only\n"
+    assert run.stdout == f"1 0 {ROOT}/demo ext4\nread-only\nchanged\n"
+    assert not (ROOT / "docs/new").exists()
     assert run.stderr.endswith("complaint\n")
     assert (tmp_path / "result").read_text() == "it's $one word\n"
 

@@ -43,3 +43,10 @@ def program(name: str, build: str) -> Path:
         subprocess.run(command, cwd=HERE, env=os.environ | ENVIRONMENT, check=True)
         unfinished.rename(built)
     return built
+
+
+if __name__ == "__main__":
+    for build in ("new", "old", "stripped"):
+        print(program("scenes", build), program("web", build), sep="\n")
+    for build in ("new", "old-stripped-pie"):
+        print(program("mixed", build))
