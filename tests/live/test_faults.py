@@ -186,4 +186,4 @@ def test_an_interrupted_finish_leaves_a_trace_that_opens(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
     facts = "select key, value from capture where key in ('complete', 'finished')"
     assert succeed("sqlite3", path, facts) == "complete|1\n"
-    assert "slept" in succeed(WHYWAIT, "report", path)
+    assert "sleep" in succeed(WHYWAIT, "sql", path, "select name from actors").split()
