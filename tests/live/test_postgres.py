@@ -10,7 +10,7 @@ import pytest
 from harness import MS, SCALE, is_in, length, started, succeed, wait_until
 from servers import document, free_port, group_at, recorded, share, succeeds, unknown_share
 
-PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"))
+PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/bin"))
 AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
 UPDATE = "UPDATE stock SET count = count + 1;"
 
