@@ -116,7 +116,9 @@ static void append_running(GString *text, struct catalog *names, const struct ta
         const struct named_frame *site = catalog_site(names, share->stack);
         const struct named_frame *named =
             site->named ? site : catalog_named_site(names, share->stack);
-        g_string_append(text, i ? " and" : "");
+        g_string_append(text, i                                     ? " and"
+                              : share->samples * 2 < tally->samples ? ", most often"
+                                                                    : "");
         g_string_append(text, named && named != site ? " under " : i ? " " : " in ");
         if (named)
             append_frame(text, named);
@@ -341,6 +343,15 @@ static bool is_chain(struct catalog *names, const struct box *box)
     return born < box->start - margin || born > box->start + margin;
 }
 
+// A shell that ends by becoming its last command has done all its own work under that one's name.
+static bool precedes_exec(struct catalog *names, const struct box *box)
+{
+    enum { USUAL_LAUNCH_NS = 5 * MILLISECOND };
+    return box->actor && box->tally.ns > USUAL_LAUNCH_NS &&
+           !catalog_actor(names, box->actor)->is_task &&
+           catalog_last_exec(names, box->actor) > box->end - box->tally.ns / 2;
+}
+
 char *box_sentence(struct catalog *names, const struct path *path, const struct box *box)
 {
     GString *text = g_string_new(is_chain(names, box) ? "A chain that ends in " : NULL);
@@ -364,6 +375,8 @@ char *box_sentence(struct catalog *names, const struct path *path, const struct 
     } else {
         g_string_append_c(text, ' ');
         append_deeds(text, names, &box->tally);
+        if (precedes_exec(names, box))
+            g_string_append(text, ", mostly before an exec gave it that name");
     }
     const struct via *via = path_via(path, box->via);
     for (int depth = 0; via && depth < 2; depth++, via = path_via(path, via->outer)) {

@@ -137,6 +137,14 @@ const struct resource *catalog_resource(struct catalog *catalog, uint32_t id)
     return resource;
 }
 
+int64_t catalog_last_exec(struct catalog *catalog, uint32_t actor)
+{
+    return db_int(catalog->db, 0,
+                  "SELECT ts_ns FROM _marks WHERE actor_id = ? AND kind = 'exec'"
+                  " ORDER BY ts_ns DESC LIMIT 1",
+                  DB_INT(actor));
+}
+
 const char *catalog_call(struct catalog *catalog, uint32_t id)
 {
     char *name = id_map_get(catalog->calls, id);

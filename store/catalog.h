@@ -29,6 +29,8 @@ void catalog_free(struct catalog *catalog);
 
 const struct actor *catalog_actor(struct catalog *catalog, uint32_t id);
 const struct resource *catalog_resource(struct catalog *catalog, uint32_t id);
+// When it last called exec, and so took its name; 0 if it never did.
+int64_t catalog_last_exec(struct catalog *catalog, uint32_t actor);
 // NULL for 0.
 const char *catalog_call(struct catalog *catalog, uint32_t id);
 

@@ -1,5 +1,6 @@
 """`record` as a wrapper: the command must not notice it, and each failure gets one message."""
 
+import json
 import os
 import pwd
 import signal
@@ -112,3 +113,14 @@ def test_doctor_says_what_is_missing_and_how_to_fix_it(prefix, topic):
     missing = [line.split()[1] for line in result.stdout.splitlines() if line.startswith("MISSING")]
     assert missing == [topic]
     assert "To fix:" in result.stdout
+
+
+def test_what_a_shell_did_before_its_exec_is_told_apart(folder):
+    def longest_line(script):
+        trace = record(folder / "exec.db", "bash", "-c", script)
+        chain = json.loads(succeed(WHYWAIT, "report", trace.file, "--json"))["chain"]
+        return max(chain, key=lambda line: line["dur_ns"])["text"]
+
+    shell = longest_line("read -t 0.5 <> <(:); exec sleep 0")
+    assert shell.startswith("sleep ") and "before an exec" in shell
+    assert "before an exec" not in longest_line("exec sleep 0.5")
