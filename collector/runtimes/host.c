@@ -24,7 +24,8 @@ static const struct adapter *const adapters[ADAPTER_LIMIT] = {
     [ADAPTER_TOKIO] = &tokio_adapter,     [ADAPTER_ERLANG] = &erlang_adapter,
 };
 
-enum { MAX_DEAD_LINKS = 128 };
+// A process has one link, or on older kernels one for each of its dozens of probes.
+enum { MAX_DEAD_LINKS = 128, MAX_DEAD_SINGLE_LINKS = 3072 };
 
 struct hosted_process {
     struct traced_process views[ADAPTER_LIMIT];
@@ -64,7 +65,7 @@ static void free_process(void *data)
     struct host *host = process->host;
     // Removing probes stalls the attaching of the next process's, so those of the dead wait.
     g_array_append_vals(host->dead_links, process->links->data, process->links->len);
-    if (host->dead_links->len > MAX_DEAD_LINKS)
+    if (host->dead_links->len > (probes_use_multi_links() ? MAX_DEAD_LINKS : MAX_DEAD_SINGLE_LINKS))
         uprobes_detach(host->uprobes, host->dead_links);
     FOR_EACH_ADAPTER_WITH(host, free_state)
     {
