@@ -8,13 +8,13 @@
 // What a record costs the traced thread, with the hooks that run for it and record nothing.
 // `./dev bench` prints the estimate beside the measured cost.
 static const uint16_t record_ns[] = {
-    [RECORD_SWITCH] = 600,      [RECORD_WAKE] = 450,          [RECORD_SEND] = 350,
-    [RECORD_SENT] = 150,        [RECORD_CONSUME] = 350,       [RECORD_POLLED] = 200,
+    [RECORD_SWITCH] = 800,      [RECORD_WAKE] = 600,          [RECORD_SEND] = 550,
+    [RECORD_SENT] = 300,        [RECORD_CONSUME] = 550,       [RECORD_POLLED] = 200,
     [RECORD_FUTEX] = 150,       [RECORD_FILE] = 600,          [RECORD_MAPPING] = 300,
-    [RECORD_STACK_COPY] = 2000, [RECORD_KERNEL_STACK] = 2000, [RECORD_SAMPLE] = 15000,
+    [RECORD_STACK_COPY] = 2000, [RECORD_KERNEL_STACK] = 2000, [RECORD_SAMPLE] = 40000,
     [RECORD_COUNTERS] = 100,
 };
-enum { PROBE_NS = 1900, MARKED_EVENT_NS = 800, BARE_RECORD_NS = 200 };
+enum { PROBE_NS = 1900, MARKED_EVENT_NS = 400, BARE_RECORD_NS = 200 };
 
 struct overhead {
     int64_t spent_ns, cpu_ns, stolen_before_ns;

@@ -56,6 +56,17 @@ def empty_hooks(workload: list[str], trace: Path) -> list[str]:
     return [*map(str, hooks), str(default_sample_hz(trace)), *workload]
 
 
+def whywait(*flags: str) -> Callable[[list[str], Path], list[str]]:
+    def command(workload: list[str], trace: Path) -> list[str]:
+        return [WHYWAIT, "record", *flags, "-o", str(trace), "--", *workload]
+
+    return command
+
+
+def whywait_losses(trace: Path) -> int:
+    return capture_value(trace, "lost_events")
+
+
 def perf(*flags: str) -> Callable[[list[str], Path], list[str]]:
     def command(workload: list[str], trace: Path) -> list[str]:
         return [*WITH_TRACEFS, *PERF_RECORD, *flags, "-o", str(trace), "--", *workload]
@@ -94,10 +105,8 @@ UNTRACED, OURS, FLOOR, PERF = "untraced", "whywait record", "empty programs", "p
 TRACERS = {
     UNTRACED: Tracer(lambda workload, _: workload),
     FLOOR: Tracer(empty_hooks),
-    OURS: Tracer(
-        lambda workload, trace: [WHYWAIT, "record", "-o", str(trace), "--", *workload],
-        lambda trace: capture_value(trace, "lost_events"),
-    ),
+    OURS: Tracer(whywait(), whywait_losses),
+    "whywait, 97 Hz": Tracer(whywait("--sample-hz", "97"), whywait_losses),
     PERF: Tracer(perf("-g"), perf_losses, perf_script_seconds),
     "perf, dwarf": Tracer(perf("--call-graph", "dwarf"), perf_losses),
     "bpftrace": Tracer(bpftrace),
