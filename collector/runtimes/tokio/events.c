@@ -79,9 +79,14 @@ static struct task *new_task(const struct hit *hit, enum phase phase)
     return task;
 }
 
-// The registers may also hold tasks that were spawned just before.
+// The registers may also hold tasks that were spawned just before. And memcpy leaves one pointing
+// into the new task, whose padding came from the stack and can hold another task's old header.
 static void on_spawn(const struct hit *hit)
 {
+    uint64_t bias = hit->mapped->bias;
+    if (!id_map_get(hit->mapped->program->spawns,
+                    id_pair(hit->record->pc - bias, hit->record->vtable - bias)))
+        return;
     const struct task *known = live_task(hit);
     if (!known || known->phase != PHASE_NEW)
         new_task(hit, PHASE_NEW);

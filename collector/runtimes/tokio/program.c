@@ -199,6 +199,7 @@ struct program *program_new(struct module *module, const char **reason)
                                 .texts = id_map_new(NULL),
                                 .arc_wakers = id_map_new(NULL),
                                 .timer_fields = id_map_new(NULL),
+                                .spawns = id_map_new(NULL),
                                 .root_names = id_map_new(g_free)};
     scan_constants(program);
     *reason = program_find_sites(program);
@@ -213,7 +214,8 @@ void program_free(struct program *program)
         return;
     GHashTable *maps[] = {program->types,      program->wakers,       program->referrers,
                           program->functions,  program->return_sites, program->texts,
-                          program->arc_wakers, program->timer_fields, program->root_names};
+                          program->arc_wakers, program->timer_fields, program->root_names,
+                          program->spawns};
     for (size_t i = 0; i < G_N_ELEMENTS(maps); i++)
         g_hash_table_unref(maps[i]);
     g_array_unref(program->sites);

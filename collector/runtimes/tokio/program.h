@@ -57,6 +57,7 @@ struct program {
     GHashTable *texts;         // address of a panic's text -> its trait
     GHashTable *arc_wakers;    // the vtables of wakers that count references as an Arc does
     GHashTable *timer_fields;  // probe -> how far a timer's state is from the address it sends
+    GHashTable *spawns;        // set of (a spawn's site, the vtable of the task that it builds)
     GHashTable *root_names;    // probe -> name, as they are needed
     uint64_t not_deadlines[2]; // bit N: word N beside a timer has been seen to hold something else
 };

@@ -171,8 +171,12 @@ static void probe_spawn(struct search *search, const GArray *code, size_t load)
             written = i + 2;
     }
     size_t site = after_copying(code, written, search->program->binary);
-    if (site < code->len)
-        add_site(search, instruction_at(code, site), TOKIO_COOKIE(TOKIO_SPAWN, 0, 0));
+    if (site >= code->len)
+        return;
+    add_site(search, instruction_at(code, site), TOKIO_COOKIE(TOKIO_SPAWN, 0, 0));
+    id_map_put_number(
+        search->program->spawns,
+        id_pair(instruction_at(code, site)->address, instruction_at(code, load)->target), true);
 }
 
 // The register that keeps a method's `self` from its entry up to `index`, or NO_REGISTER.
