@@ -48,10 +48,12 @@ def test_run_time_is_the_kernels(relay, name):
         relay.actor(name).id,
         relay.moment(f"{name}.before"),
     )
-    # The kernel starts a turn's clock a little earlier, and leaves out what a hypervisor took.
+    # The kernel leaves out what a hypervisor took, which is counted in ticks of 10 ms. It also
+    # starts a turn's clock at the wakeup, and waking an idle virtual CPU is slow.
     kernels = relay.measured[f"{name}.ran"]
     margin = max(0.1 * kernels, 3 * SCALE * MS)
-    assert kernels - margin <= ran <= kernels + margin + relay.capture["stolen_ns"]
+    stolen = relay.capture["stolen_ns"] + 10 * MS
+    assert kernels - margin - relay.actor(name).ready_ns <= ran <= kernels + margin + stolen
 
 
 def test_cpu_time_is_that_of_the_running_segments(relay):
