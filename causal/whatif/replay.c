@@ -49,6 +49,16 @@ static int64_t changed(const struct replay *replay, uint32_t index, int64_t leng
     return length - (replay->saved ? (int64_t)((double)length * replay->saved[index]) : 0);
 }
 
+// Other programs get their share of a CPU for as long as this one competes for it. A delay can
+// make a moment's work a thousand times longer, but gives them no more than it takes itself.
+static int64_t others_share(const struct replay *replay, uint32_t index, int64_t linger)
+{
+    const struct operation *op = operation(replay->plan, index);
+    int64_t work = op->kind == OP_WORK ? op->end - op->ran : op->end - op->start;
+    return MIN(changed(replay, index, linger),
+               linger + MAX(changed(replay, index, work) - work, 0));
+}
+
 static void release(struct simulation *sim, uint32_t index, struct progress *progress)
 {
     for (int use = 0; use < USE_COUNT; use++) {
@@ -57,9 +67,9 @@ static void release(struct simulation *sim, uint32_t index, struct progress *pro
         if (!server)
             continue;
         sim->stations[server].user = 0;
-        // Other programs get their share of a CPU for as long as this one competes for it.
         int64_t linger = operation(sim->plan, index)->uses[use].linger;
-        schedule(sim, sim->now + (use == USE_CPU ? changed(sim->replay, index, linger) : linger),
+        schedule(sim,
+                 sim->now + (use == USE_CPU ? others_share(sim->replay, index, linger) : linger),
                  FREE, server);
     }
 }
