@@ -42,7 +42,7 @@ Timings = defaultdict[str, list[float]]
 def workloads(events: int) -> dict[str, list[str]]:
     hand_offs = events // EVENTS_PER_HAND_OFF // 2 * 2
     requests = events // EVENTS_PER_REQUEST // CLIENTS
-    server = str(BUILD / "tests/bench/busy_server")
+    server = str(BUILD / "tests/workloads/busy_server")
     tasks = str(Path(__file__).with_name("many_tasks.py"))
     return {
         "ping-pong": [str(BUILD / "tests/bench/ping_pong"), str(hand_offs)],

@@ -11,13 +11,6 @@ executable(
   build_by_default: get_option('tests'),
 )
 executable('ping_pong', 'ping_pong.c', build_by_default: get_option('tests'))
-# The workloads' own folder is built only with the tests.
-executable(
-  'busy_server',
-  '../workloads/busy_server.c',
-  dependencies: dependency('threads'),
-  build_by_default: false,
-)
 executable(
   'empty_hooks',
   'empty_hooks.c',
