@@ -35,15 +35,16 @@ export default async function (suite, browser) {
     assert.match(cycle, /teller .*ledger_lock, held by auditor/);
     assert.match(cycle, /auditor .*accounts_lock, held by teller/);
 
+    // The kernel's own locks may happen to be contended too.
+    const names = ["accounts_lock", "ledger_lock", "orphaned_lock"];
     const mutexes = async (order) => {
       await page.getByRole("button", { name: "lock", exact: true }).click();
       await page.locator(`th:first-child[aria-sort="${order}"]`).waitFor();
-      const names = await page.locator(".lock-table td:first-child").allInnerTexts();
-      return names.filter((name) => /^[a-z]+_lock$/.test(name));
+      const shown = await page.locator(".lock-table td:first-child").allInnerTexts();
+      return shown.filter((name) => names.includes(name));
     };
-    const names = ["accounts_lock", "ledger_lock", "orphaned_lock"];
     assert.deepEqual(await mutexes("ascending"), names);
-    assert.deepEqual(await mutexes("descending"), names.reverse());
+    assert.deepEqual(await mutexes("descending"), [...names].reverse());
 
     await page
       .locator(".deadlock li", { hasText: /^\S+ \S+ teller/ })
