@@ -12,6 +12,7 @@ from tally import Tally
 
 MOST_REPEATS = 2
 MOST_FAILURES = 20  # more than these are a fault
+REPEATING = "\nThe hypervisor took CPU time during that run, so its failures are recorded again."
 
 
 def stolen_ticks() -> int:
@@ -39,5 +40,20 @@ def run_undisturbed(
         if not (repeats_left and are_few_tests and stolen() > before):
             tally.failed += result.failed
             return
-        print("\nThe hypervisor took CPU time during that run, so its failures are recorded again.")
+        print(REPEATING)
         tally.repeated += result.failed
+
+
+def run_whole_undisturbed(
+    tally: Tally, attempt: Callable[[], Tally], stolen: Callable[[], int] = stolen_ticks
+) -> None:
+    """For a suite whose tests share their captures. It is repeated whole, and at most once."""
+    before = stolen()
+    result = attempt()
+    if result.passed and 0 < len(result.failed) <= MOST_FAILURES and stolen() > before:
+        print(REPEATING)
+        tally.repeated += result.failed
+        result = attempt()
+    tally.passed += result.passed
+    tally.failed += result.failed
+    tally.skipped += result.skipped

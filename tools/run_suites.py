@@ -22,7 +22,7 @@ from pathlib import Path
 import arm64
 import lint
 from commands import TIME_LIMIT_SECONDS, Word, run, succeeds
-from disturbance import run_undisturbed
+from disturbance import run_undisturbed, run_whole_undisturbed
 from tally import Tally
 
 PLAIN = Path("build").absolute()
@@ -211,9 +211,16 @@ def suite_browser(tally: Tally, report: Path) -> None:
         f' --test-reporter=junit --test-reporter-destination="{report}"'
     )
     env = {"WHYWAIT_BUILD": str(built(PLAIN)), "NODE_OPTIONS": reporters}
-    if os.geteuid() or bpf_refusal():
-        env["WHYWAIT_CAPTURES"] = str(record_for_browser())
-    tally.add_report(report, run("npm", "--prefix", "web", "test", env=env))
+
+    def attempt() -> Tally:
+        if os.geteuid() or bpf_refusal():
+            env["WHYWAIT_CAPTURES"] = str(record_for_browser())
+        result = Tally()
+        report.unlink(missing_ok=True)
+        result.add_report(report, run("npm", "--prefix", "web", "test", env=env))
+        return result
+
+    run_whole_undisturbed(tally, attempt)
 
 
 def suite_live(tally: Tally, report: Path) -> None:

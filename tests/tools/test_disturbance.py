@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from disturbance import MOST_FAILURES, MOST_REPEATS, run_undisturbed
+from disturbance import MOST_FAILURES, MOST_REPEATS, run_undisturbed, run_whole_undisturbed
 from tally import Tally
 
 FAILURE = "tests.live.test_paths test_chain[a b]"
@@ -45,3 +45,17 @@ def test_a_test_that_keeps_failing_fails():
 def test_a_crash_or_many_failures_are_not_excused(failures):
     tally, asked = outcome([Tally(5, failures)], itertools.count().__next__)
     assert (tally.failed, len(asked)) == (failures, 1)
+
+
+@pytest.mark.parametrize(
+    ("ticks", "second", "expected"),
+    [
+        ([7, 7], Tally(6), Tally(5, ["a"])),
+        ([7, 8], Tally(6), Tally(6, repeated=["a"])),
+        ([7, 8], Tally(5, ["b"]), Tally(5, ["b"], repeated=["a"])),
+    ],
+)
+def test_a_whole_suite_is_repeated_once_if_disturbed(ticks, second, expected):
+    tally = Tally()
+    run_whole_undisturbed(tally, iter([Tally(5, ["a"]), second]).__next__, iter(ticks).__next__)
+    assert tally == expected
