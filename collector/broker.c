@@ -34,11 +34,11 @@ union message {
     struct uprobe_batch attach;
 };
 
-enum { MAX_DESCRIPTORS = 2 };
+enum { PROGRAM_AND_FILE = 2 };
 
 union descriptor_message {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(MAX_DESCRIPTORS * sizeof(int))];
+    char bytes[CMSG_SPACE(MAX_LINKS_PER_BATCH * sizeof(int))];
 };
 
 static bool send_message(int socket, const void *bytes, size_t size, const int *descriptors,
@@ -54,20 +54,19 @@ static bool send_message(int socket, const void *bytes, size_t size, const int *
     return sendmsg(socket, &message, MSG_NOSIGNAL) > 0;
 }
 
-// Descriptors that did not come are -1.
-static bool receive_message(int socket, void *bytes, size_t size, int descriptors[MAX_DESCRIPTORS])
+// Returns how many descriptors came, of at most `room`, or -1.
+static int receive_message(int socket, void *bytes, size_t size, int *descriptors, size_t room)
 {
     union descriptor_message control = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
                              .msg_iovlen = 1,
                              .msg_control = &control,
-                             .msg_controllen = sizeof(control)};
-    descriptors[0] = descriptors[1] = -1;
+                             .msg_controllen = CMSG_LEN(room * sizeof(int))};
     if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) <= 0)
-        return false;
-    if (CMSG_FIRSTHDR(&message))
-        memcpy(descriptors, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
-    return true;
+        return -1;
+    size_t length = CMSG_FIRSTHDR(&message) ? control.header.cmsg_len - CMSG_LEN(0) : 0;
+    memcpy(descriptors, CMSG_DATA(&control.header), length);
+    return (int)(length / sizeof(int));
 }
 
 bool identity_of(int descriptor, struct file_identity *identity)
@@ -211,6 +210,21 @@ static int open_requested(const struct request *request)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+// An answer is a negative errno, or else how many descriptors it brings.
+static void answer_open(struct request *request)
+{
+    request->path[sizeof(request->path) - 1] = '\0';
+    int file = open_requested(request);
+    send_message(STDIN_FILENO, &(int){file < 0 ? -ENOENT : 1}, sizeof(int), &file, file >= 0);
+}
+
+static void answer_attach(const struct uprobe_batch *batch, int program, int file)
+{
+    struct uprobe_links links;
+    int result = uprobe_links_create(batch, program, file, &links) ?: (int)links.count;
+    send_message(STDIN_FILENO, &result, sizeof(result), links.descriptors, links.count);
+}
+
 // Whatever a request has opened is closed after its answer.
 static G_NORETURN void serve(int socket)
 {
@@ -223,13 +237,13 @@ static G_NORETURN void serve(int socket)
     closefrom(STDIN_FILENO + 1);
     setgroups(0, NULL); // so that open_as() lends none of root's
     static union message message;
-    int given[MAX_DESCRIPTORS];
-    while (receive_message(STDIN_FILENO, &message, sizeof(message), given)) {
-        if (given[1] < 0)
-            message.open.path[sizeof(message.open.path) - 1] = '\0';
-        int result = given[1] < 0 ? open_requested(&message.open)
-                                  : uprobe_link_create(&message.attach, given[0], given[1]);
-        send_message(STDIN_FILENO, &result, sizeof(result), &result, result >= 0);
+    int given[PROGRAM_AND_FILE], count;
+    while ((count = receive_message(STDIN_FILENO, &message, sizeof(message), given,
+                                    PROGRAM_AND_FILE)) >= 0) {
+        if (count == PROGRAM_AND_FILE)
+            answer_attach(&message.attach, given[0], given[1]);
+        else
+            answer_open(&message.open);
         closefrom(STDIN_FILENO + 1);
     }
     _exit(0);
@@ -263,26 +277,26 @@ int broker_pid(const struct broker *broker)
     return broker->pid;
 }
 
-static int receive_answer(struct broker *broker)
-{
-    int result, descriptors[MAX_DESCRIPTORS];
-    if (!receive_message(broker->socket, &result, sizeof(result), descriptors))
-        return -EPIPE;
-    return result < 0 ? result : descriptors[0];
-}
-
 static int ask(struct broker *broker, const struct request *request)
 {
-    return send_message(broker->socket, request, sizeof(*request), &(int){0}, 0)
-               ? receive_answer(broker)
-               : -1;
+    int result, file = -1;
+    if (send_message(broker->socket, request, sizeof(*request), &file, 0))
+        receive_message(broker->socket, &result, sizeof(result), &file, 1);
+    return file;
 }
 
-int broker_attach(struct broker *broker, const struct uprobe_batch *batch, int program, int file)
+int broker_attach(struct broker *broker, const struct uprobe_batch *batch, int program, int file,
+                  GArray *links)
 {
-    return send_message(broker->socket, batch, sizeof(*batch), (int[]){program, file}, 2)
-               ? receive_answer(broker)
-               : -errno;
+    int result, made[MAX_LINKS_PER_BATCH];
+    if (!send_message(broker->socket, batch, sizeof(*batch), (int[]){program, file},
+                      PROGRAM_AND_FILE))
+        return -errno;
+    int count = receive_message(broker->socket, &result, sizeof(result), made, G_N_ELEMENTS(made));
+    if (count < 0)
+        return -EPIPE;
+    g_array_append_vals(links, made, count);
+    return result > count ? -EMFILE : MIN(result, 0);
 }
 
 int broker_open_mapped(struct broker *broker, const struct mapped_file *file)

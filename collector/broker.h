@@ -28,8 +28,9 @@ enum process_file { PROCESS_MAPS, PROCESS_MEMORY, PROCESS_COMMAND, PROCESS_PERF_
 
 int broker_open_process(struct broker *broker, int pid, enum process_file file);
 
-// Returns the link's descriptor, or a negative errno.
-int broker_attach(struct broker *broker, const struct uprobe_batch *batch, int program, int file);
+// Returns 0 or a negative errno. Either way, appends the descriptors of the links that it made.
+int broker_attach(struct broker *broker, const struct uprobe_batch *batch, int program, int file,
+                  GArray *links);
 
 bool identity_of(int descriptor, struct file_identity *identity);
 // Opens for reading without following a last symlink, or blocking on a FIFO or device.

@@ -38,6 +38,7 @@ struct probes {
     struct counters *counters;
     enum scope scope;
     int cpus;
+    bool use_multi_links;
     char *sampling_failure;
 
     record_handler *handle;
@@ -97,7 +98,7 @@ static void choose_programs(struct probes *probes, const struct settings *settin
     struct bpf_program *hook;
     bpf_object__for_each_program(hook, probes->object)
     {
-        if (strcmp(bpf_program__section_name(hook), "uprobe") == 0 && probes_use_multi_links())
+        if (strcmp(bpf_program__section_name(hook), "uprobe") == 0 && probes->use_multi_links)
             bpf_program__set_expected_attach_type(hook, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
         const char *tracepoint = strchr(bpf_program__section_name(hook), '/');
         for (size_t i = 0; tracepoint && i < G_N_ELEMENTS(optional); i++) {
@@ -173,6 +174,7 @@ static bool load(struct probes *probes, struct settings *settings, GError **erro
         settings->call_classes[number] = syscall_numbered(number)->class;
 
     libbpf_set_print(log_if_asked);
+    probes->use_multi_links = uprobe_multi_links_work();
     char *types = NULL;
     size_t size = 0;
     g_autoptr(GBytes) kernel_types = g_file_get_contents(KERNEL_TYPES, &types, &size, NULL)
@@ -406,10 +408,9 @@ int probes_program(struct probes *probes, const char *name)
     return bpf_program__fd(program(probes, name));
 }
 
-bool probes_use_multi_links(void)
+bool probes_use_multi_links(const struct probes *probes)
 {
-    // They came in 6.6, but at first their pid filter let only the main thread through.
-    return kernel_is_at_least(6, 10);
+    return probes->use_multi_links;
 }
 
 void probes_release(struct probes *probes, uint64_t key)

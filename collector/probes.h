@@ -39,7 +39,7 @@ uint64_t probes_lost_stacks(const struct probes *probes);
 
 // The descriptor of a program that adapters attach.
 int probes_program(struct probes *probes, const char *name);
-bool probes_use_multi_links(void);
+bool probes_use_multi_links(const struct probes *probes);
 // Ends, or prevents, the start-up hold of an image or of a program's file.
 void probes_release(struct probes *probes, uint64_t key);
 // NULL if the program has not come to be held.

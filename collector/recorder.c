@@ -160,6 +160,8 @@ static bool start(struct recorder *recorder, GError **error)
     if (probes_sampling_failure(recorder->probes))
         tell(recorder, "cannot sample (%s), so running time will have no function names",
              probes_sampling_failure(recorder->probes));
+    if (options->command)
+        translator_expect(recorder->translator, recorder->launch.pid, options->command[0]);
     // Last, so that none of the setting up competes with the command.
     return writer_commit(recorder->writer, error) &&
            (!options->command || launch_release(&recorder->launch, options->command[0], error));

@@ -1,6 +1,7 @@
 #include "collector/translate.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "bpf/counter_records.h"
 #include "collector/locks/counts.h"
@@ -63,6 +64,19 @@ void translator_free(struct translator *translator)
     overhead_free(translator->overhead);
     modules_clear(&translator->modules);
     g_free(translator);
+}
+
+void translator_expect(struct translator *translator, int pid, const char *command)
+{
+    g_autofree char *found = g_find_program_in_path(command);
+    g_autofree char *path = found ? realpath(found, NULL) : NULL;
+    int file = path ? open_regular(path, true) : -1;
+    if (file < 0)
+        return;
+    struct mapped_file expected = {.pid = pid, .path = path};
+    if (identity_of(file, &expected.identity) && expected.identity.size)
+        host_code_expected(translator->host, modules_open(&translator->modules, &expected));
+    close(file);
 }
 
 size_t translator_live_threads(const struct translator *translator)

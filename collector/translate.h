@@ -14,6 +14,9 @@ struct translator *translator_new(struct writer *writer, struct broker *broker, 
                                   struct probes *probes, int kernel_symbols, uint64_t start_ns);
 void translator_free(struct translator *translator);
 
+// Examines the file that the process is about to execute, so that it need not be held for that.
+void translator_expect(struct translator *translator, int pid, const char *command);
+
 struct lock_counts;
 void translator_count_locks(struct translator *translator, struct lock_counts *counts);
 // Every record up to `ns` has been translated. With `look`, also finds whom open waits are for.

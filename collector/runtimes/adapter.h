@@ -20,6 +20,8 @@ struct adapter {
 
     // Before a command is launched. Returns `environment`, changed with g_environ_setenv().
     char **(*prepare_launch)(struct host *host, char **environment);
+    // This file is about to be launched. What is learnt from it now does not delay its start.
+    void (*code_expected)(struct host *host, struct module *module);
     // A process has mapped a file of code, or had it mapped when the capture began.
     void (*code_mapped)(struct host *host, struct traced_process *process, void **state,
                         struct module *module, uint64_t bias);

@@ -24,9 +24,6 @@ static const struct adapter *const adapters[ADAPTER_LIMIT] = {
     [ADAPTER_TOKIO] = &tokio_adapter,     [ADAPTER_ERLANG] = &erlang_adapter,
 };
 
-// A process has one link, or on older kernels one for each of its dozens of probes.
-enum { MAX_DEAD_LINKS = 128, MAX_DEAD_SINGLE_LINKS = 3072 };
-
 struct hosted_process {
     struct traced_process views[ADAPTER_LIMIT];
     void *states[ADAPTER_LIMIT];
@@ -47,7 +44,6 @@ struct host {
     struct task_sink sink;
     struct uprobes *uprobes;
     GHashTable *processes; // image -> struct hosted_process
-    GArray *dead_links;    // descriptors
     GHashTable *warnings;
     GPtrArray *folders;
     void *states[ADAPTER_LIMIT];
@@ -63,10 +59,7 @@ static void free_process(void *data)
 {
     struct hosted_process *process = data;
     struct host *host = process->host;
-    // Removing probes stalls the attaching of the next process's, so those of the dead wait.
-    g_array_append_vals(host->dead_links, process->links->data, process->links->len);
-    if (host->dead_links->len > (probes_use_multi_links() ? MAX_DEAD_LINKS : MAX_DEAD_SINGLE_LINKS))
-        uprobes_detach(host->uprobes, host->dead_links);
+    uprobes_retire(host->uprobes, process->links);
     FOR_EACH_ADAPTER_WITH(host, free_state)
     {
         if (process->states[host->current])
@@ -85,7 +78,6 @@ struct host *host_new(void (*tell)(const char *message))
     struct host *host = g_new0(struct host, 1);
     host->tell = tell;
     host->processes = id_map_new(free_process);
-    host->dead_links = g_array_new(false, false, sizeof(int));
     host->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     host->folders = g_ptr_array_new_with_free_func(g_free);
     return host;
@@ -98,8 +90,6 @@ void host_free(struct host *host)
     g_hash_table_unref(host->processes);
     g_hash_table_unref(host->warnings);
     g_ptr_array_unref(host->folders);
-    uprobes_detach(host->uprobes, host->dead_links);
-    g_array_unref(host->dead_links);
     uprobes_free(host->uprobes);
     task_sink_clear(&host->sink);
     g_free(host);
@@ -122,7 +112,7 @@ void host_start(struct host *host, struct writer *writer, struct files *files,
     host->files = files;
     host->broker = broker;
     host->probes = probes;
-    host->uprobes = uprobes_new(broker, probes);
+    host->uprobes = uprobes_new(broker, probes, host->tell);
     task_sink_init(&host->sink, writer, start_ns);
 }
 
@@ -150,6 +140,16 @@ static void show_code(struct host *host, struct hosted_process *process,
             adapters[host->current]->code_mapped(host, view_of(host, process),
                                                  &process->states[host->current], mapping->module,
                                                  mapping->bias);
+    }
+}
+
+void host_code_expected(struct host *host, struct module *module)
+{
+    if (!module_is_native(module))
+        return;
+    FOR_EACH_ADAPTER_WITH(host, code_expected)
+    {
+        adapters[host->current]->code_expected(host, module);
     }
 }
 
@@ -263,6 +263,7 @@ void host_detach(struct host *host)
     g_hash_table_iter_init(&iterator, host->processes);
     for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
         uprobes_detach(host->uprobes, ((struct hosted_process *)process)->links);
+    uprobes_detach_retired(host->uprobes);
 }
 
 void host_finish(struct host *host)

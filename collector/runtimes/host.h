@@ -20,6 +20,9 @@ char **host_environment(struct host *host, char *const *command);
 void host_start(struct host *host, struct writer *writer, struct files *files,
                 struct broker *broker, struct probes *probes, const uint64_t *start_ns);
 
+// The file that is about to be launched.
+void host_code_expected(struct host *host, struct module *module);
+
 // A process has begun with the code in `space`: by exec of the file `program_key`, by fork, or
 // before the capture.
 enum process_origin { ORIGIN_EXEC, ORIGIN_FORK, ORIGIN_ATTACH };

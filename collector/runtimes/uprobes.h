@@ -16,7 +16,8 @@ struct uprobe_request {
     enum adapter_id adapter;
 };
 
-struct uprobes *uprobes_new(struct broker *broker, struct probes *probes);
+struct uprobes *uprobes_new(struct broker *broker, struct probes *probes,
+                            void (*tell)(const char *message));
 // Waits until every probe is off.
 void uprobes_free(struct uprobes *uprobes);
 
@@ -25,3 +26,7 @@ bool uprobes_attach(struct uprobes *uprobes, const struct uprobe_request *reques
                     GError **error);
 // Empties `links`. Each takes the kernel a while, so they are closed on other threads.
 void uprobes_detach(struct uprobes *uprobes, GArray *links);
+// The same for a process that has ended. Taking probes off delays the next that go on, so these
+// wait until there are many, or until uprobes_detach_retired().
+void uprobes_retire(struct uprobes *uprobes, GArray *links);
+void uprobes_detach_retired(struct uprobes *uprobes);

@@ -68,24 +68,24 @@ def record_in_time(file, *command, **options):
 
 @pytest.fixture(scope="module")
 def capture(folder):
-    """One capture for each build, since a capture is slow to start. Gives one process of it."""
+    """A capture is slow to start, so each has as many programs as an old kernel can probe.
+
+    Gives one process of it."""
 
     @functools.cache
-    def record_build(build):
-        scenarios = EVERY_BUILD + (ONE_BUILD if build == "release" else [])
-        commands = [
-            [program(build), scenario, scheduler, "500"]
-            for scenario in (["fan-out"] if build == "lines" else scenarios)
-            for scheduler in SCHEDULERS
-        ]
+    def record_together(scenarios, build, scheduler):
+        commands = [[program(build), scenario, scheduler, "500"] for scenario in scenarios]
         # On a busy machine, the first run may start before its file has been examined.
         warm_up = [program(build), "channel", "warm-up"]
-        trace = record(folder / f"{build}.db", *in_sequence(warm_up, *commands, ["true"]))
-        assert "Tokio" not in trace.errors
+        file = folder / f"{build}-{scheduler}-{scenarios[-1]}.db"
+        trace = record(file, *in_sequence(warm_up, *commands, ["true"]))
+        assert "not its tasks" not in trace.errors
         return trace
 
     def process(scenario, build="release", scheduler="multi"):
-        trace = copy.copy(record_build(build))
+        together = EVERY_BUILD if scenario in EVERY_BUILD else ONE_BUILD
+        scenarios = (scenario,) if build == "lines" else tuple(together)
+        trace = copy.copy(record_together(scenarios, build, scheduler))
         query = "SELECT * FROM actors WHERE pid = tid AND name = 'workloads' AND command LIKE ?"
         (trace.main,) = trace.rows(query, f"% {scenario} {scheduler} %")
         late = "SELECT * FROM gaps WHERE start_ns < ? AND end_ns > ?"

@@ -20,6 +20,11 @@ static struct go_program *examine(struct host *host, struct module *module)
     return program;
 }
 
+static void code_expected(struct host *host, struct module *module)
+{
+    examine(host, module);
+}
+
 static struct go_process *process_new(struct host *host, struct traced_process *traced,
                                       struct go_program *program, uint64_t bias)
 {
@@ -105,6 +110,7 @@ static void finish(struct host *host)
 const struct adapter go_adapter = {
     .name = "go",
     .preempts = true,
+    .code_expected = code_expected,
     .code_mapped = code_mapped,
     .record = record,
     .process_ending = process_ending,

@@ -1,7 +1,6 @@
 // Recognises Tokio in the files that a process maps, and probes it.
 #include "collector/runtimes/adapter.h"
 
-#include "collector/probes.h"
 #include "collector/runtimes/tokio/events.h"
 
 // Types are read while the program runs, and reading more than this would let the ring overflow.
@@ -50,18 +49,9 @@ static const struct examined_file *examine(struct host *host, struct module *mod
     return file;
 }
 
-// Where probes go on and come off one by one, the count is what takes time. Those on joins are one
-// for each type of task, and only show the slack of tasks that had ended already.
-static GArray *affordable_sites(const struct program *program)
+static void code_expected(struct host *host, struct module *module)
 {
-    enum { FEW_ENOUGH = 64 };
-    GArray *sites = g_array_copy(program->sites);
-    if (probes_use_multi_links() || sites->len <= FEW_ENOUGH)
-        return sites;
-    for (size_t i = sites->len; i--;)
-        if (TOKIO_PROBE(g_array_index(sites, struct probe_site, i).cookie) == TOKIO_JOIN)
-            g_array_remove_index(sites, i);
-    return sites;
+    examine(host, module);
 }
 
 static void code_mapped(struct host *host, struct traced_process *traced, void **state,
@@ -81,7 +71,7 @@ static void code_mapped(struct host *host, struct traced_process *traced, void *
     }
     if (process->count == TOKIO_MAX_BINARIES)
         return;
-    g_autoptr(GArray) sites = affordable_sites(file->program);
+    g_autoptr(GArray) sites = g_array_copy(file->program->sites);
     for (size_t i = 0; i < sites->len; i++)
         g_array_index(sites, struct probe_site, i).cookie |=
             process->count << TOKIO_BINARY_SHIFT | (file->stacks ? TOKIO_COPY_FUTURE : 0);
@@ -116,6 +106,7 @@ static void finish(struct host *host)
 
 const struct adapter tokio_adapter = {
     .name = "tokio",
+    .code_expected = code_expected,
     .code_mapped = code_mapped,
     .record = record,
     .free_state = free_state,
