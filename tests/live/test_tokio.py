@@ -303,6 +303,9 @@ def test_blocking_jobs_queue_for_a_thread(capture, variant):
     trace = capture("blocking", *variant)
     root, first, second = tasks(trace)
     assert (first.parent_id, second.parent_id) == (root.id, root.id)
+    query = "SELECT max(start_ns) FROM actors WHERE kind = 'thread' AND pid = ?"
+    (pool_started,) = trace.column(query, root.pid)
+    assert first.start_ns < pool_started, "a job is seen before any thread can take it"
     assert re.fullmatch(r"workloads::slow_job|blocking<0x\w+>", second.name)
     assert second.ready_ns >= first.end_ns - second.start_ns > 0
     steps = trace.path("--actor", str(root.id)).steps

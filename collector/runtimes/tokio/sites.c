@@ -127,6 +127,8 @@ static bool checks_allocation(const GArray *code, size_t index)
 // The first branch from `index` on that is not a call of memcpy, which is known by its length.
 static size_t after_copying(const GArray *code, size_t index, const struct binary *binary)
 {
+    // Shorter copies are inlined. A small number is a flag for the call that queues the task.
+    enum { SHORTEST_CALLED_COPY = 32 };
     bool has_length = false;
     for (; index < code->len; index++) {
         const struct instruction *at = instruction_at(code, index);
@@ -135,7 +137,8 @@ static size_t after_copying(const GArray *code, size_t index, const struct binar
         if (at->mnemonic == ZYDIS_MNEMONIC_CALL)
             has_length = false;
         else if (binary_writes(binary, at) & 1U << RDX)
-            has_length = at->mnemonic == ZYDIS_MNEMONIC_MOV && at->has_immediate;
+            has_length = at->mnemonic == ZYDIS_MNEMONIC_MOV && at->has_immediate &&
+                         at->immediate >= SHORTEST_CALLED_COPY;
     }
     return index;
 }
