@@ -32,28 +32,11 @@ BACKENDS = {f"backend-{delay}ms" for delay in (8, 12, 70, 15, 9)}
 NAPS = [30, 31, 50, 70, 150]
 SCHEDULERS = ["current", "multi"]
 VARIANTS = [(build, each) for build in ("release", "old", "lto", "stripped") for each in SCHEDULERS]
-EVERY_BUILD = [
-    "fan-out",
-    "mutex",
-    "semaphore",
-    "overdue",
-    "channel",
-    "blocking",
-    "cancel",
-    "ping-pong",
-    "full-channel",
-    "main-join-all",
-    "main-mutex",
-    "main-naps",
-]
-ONE_BUILD = [
-    "main-fan-out",
-    "join",
-    "join-all",
-    "unordered",
-    "naps-join",
-    "naps-join-all",
-    "naps-unordered",
+RECORDED_TOGETHER = [
+    ("fan-out", "mutex", "semaphore", "overdue", "channel", "blocking"),
+    ("cancel", "ping-pong", "full-channel", "main-join-all", "main-mutex", "main-naps"),
+    ("join", "join-all", "unordered", "naps-join", "naps-join-all", "naps-unordered"),
+    ("main-fan-out",),
 ]
 
 
@@ -83,8 +66,8 @@ def capture(folder):
         return trace
 
     def process(scenario, build="release", scheduler="multi"):
-        together = EVERY_BUILD if scenario in EVERY_BUILD else ONE_BUILD
-        scenarios = (scenario,) if build == "lines" else tuple(together)
+        (together,) = [group for group in RECORDED_TOGETHER if scenario in group]
+        scenarios = (scenario,) if build == "lines" else together
         trace = copy.copy(record_together(scenarios, build, scheduler))
         query = "SELECT * FROM actors WHERE pid = tid AND name = 'workloads' AND command LIKE ?"
         (trace.main,) = trace.rows(query, f"% {scenario} {scheduler} %")
