@@ -41,8 +41,10 @@ static uint64_t bytes_to_read(Elf *elf, int file, enum purpose purpose)
 }
 
 // No program needs the form that counts over 65,279 sections, which libelf allocates at once.
+// Segments are searched one by one, and a linker makes about a dozen.
 static bool has_plain_header(int file)
 {
+    enum { MOST_SEGMENTS = 1024 };
     union {
         Elf32_Ehdr narrow;
         Elf64_Ehdr wide;
@@ -52,8 +54,9 @@ static bool has_plain_header(int file)
         return false;
     return header.wide.e_ident[EI_CLASS] == ELFCLASS32
                ? (header.narrow.e_shnum || !header.narrow.e_shoff) &&
-                     header.narrow.e_phnum != PN_XNUM
-               : (header.wide.e_shnum || !header.wide.e_shoff) && header.wide.e_phnum != PN_XNUM;
+                     header.narrow.e_phnum <= MOST_SEGMENTS
+               : (header.wide.e_shnum || !header.wide.e_shoff) &&
+                     header.wide.e_phnum <= MOST_SEGMENTS;
 }
 
 // Such a file can be of any size at no cost to its maker.

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <gelf.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -284,9 +285,8 @@ bool module_split_unit(const struct module *module, Dwarf_Die *unit, Dwarf_Die *
            dwarf_cu_info(unit->cu, NULL, NULL, NULL, split, NULL, NULL, NULL) == 0 && split->cu;
 }
 
-Dwarf_Frame *module_frame(struct module *module, uint64_t address)
+static Dwarf_Frame *find_frame(struct module *module, uint64_t address)
 {
-    prepare(module);
     Dwarf_Frame *frame = NULL;
     if (module->eh_frame && dwarf_cfi_addrframe(module->eh_frame, address, &frame) == 0)
         return frame;
@@ -295,4 +295,17 @@ Dwarf_Frame *module_frame(struct module *module, uint64_t address)
     Dwarf *dwarf = debug && has_section(debug, "debug_frame") ? module_dwarf(module) : NULL;
     Dwarf_CFI *debug_frame = dwarf ? dwarf_getcfi(dwarf) : NULL;
     return debug_frame && dwarf_cfi_addrframe(debug_frame, address, &frame) == 0 ? frame : NULL;
+}
+
+// libdw keeps a rule for every register up to the highest that is named, which can take 2 GB.
+Dwarf_Frame *module_frame(struct module *module, uint64_t address)
+{
+    enum { LARGEST_FRAME = 16 << 10 };
+    prepare(module);
+    Dwarf_Frame *frame = module->has_absurd_frames ? NULL : find_frame(module, address);
+    if (malloc_usable_size(frame) > LARGEST_FRAME) {
+        module->has_absurd_frames = true;
+        g_clear_pointer(&frame, free);
+    }
+    return frame;
 }

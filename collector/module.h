@@ -38,7 +38,7 @@ struct module {
     GArray *segments, *symbols;
     Dwarf_CFI *eh_frame;
     Dwarf *dwarf, *shared_dwarf;
-    bool prepared, dwarf_tried, has_symbol_table;
+    bool prepared, dwarf_tried, has_symbol_table, has_absurd_frames;
 };
 
 // Takes over `file`, which may be -1: the module then has a path and nothing else.

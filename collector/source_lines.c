@@ -78,8 +78,10 @@ static GArray *index_functions(const struct module *module, Dwarf_Die *unit)
     Dwarf_Die trail[MAX_DEPTH], split;
     bool is_split = module_split_unit(module, unit, &split);
     int depth = dwarf_child(is_split ? &split : unit, &trail[0]) == 0 ? 0 : -1;
-    while (depth >= 0) {
+    // An entry that named one of its children as its sibling would double the work at each level.
+    for (uintptr_t reached = 0; depth >= 0 && (uintptr_t)trail[depth].addr > reached;) {
         Dwarf_Die *die = &trail[depth];
+        reached = (uintptr_t)die->addr;
         int tag = dwarf_tag(die);
         if (tag == DW_TAG_subprogram)
             add_ranges(functions, die, die);

@@ -72,7 +72,7 @@ static bool evaluate(const struct unwinder *unwinder, const Dwarf_Op *ops, size_
 {
     uint64_t stack[EXPRESSION_DEPTH] = {0};
     int top = -1;
-    for (const Dwarf_Op *op = ops; op < ops + count && op->atom != DW_OP_stack_value; op++) {
+    for (const Dwarf_Op *op = ops; count-- && op->atom != DW_OP_stack_value; op++) {
         if (top + 1 < EXPRESSION_DEPTH && operand_of(unwinder, op, cfa, &stack[top + 1]))
             top++;
         else if (top >= 0 && op->atom == DW_OP_plus_uconst)

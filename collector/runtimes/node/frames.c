@@ -8,6 +8,7 @@
 #include "store/id_map.h"
 
 enum { WORD = 8, MAX_NAME = 1024, MAX_SOURCE = 32 << 20, MAX_PARTS = 16, MAX_KNOWN = 1 << 18 };
+enum { MAX_KEPT_LINES = 4 << 20, LINES_PER_SOURCE = 16 }; // the second stands for a list itself
 // What all these versions share: a string's fields and the bits of its type, and how many local
 // variables a scope lists one by one.
 enum { STRING_LENGTH = 12, STRING_DATA = 16, FIRST_NONSTRING = 128, ONE_BYTE = 8, FORM = 7 };
@@ -27,6 +28,7 @@ struct js_frames {
     int v8[V8_CONSTANT_COUNT];
     GHashTable *functions; // SharedFunctionInfo -> struct function
     GHashTable *lines;     // a source string -> GArray of the positions of its newlines
+    size_t kept_lines;
 };
 
 static void free_function(void *data)
@@ -145,11 +147,16 @@ static int line_at(struct js_frames *frames, uint64_t source, uint32_t position)
     uint64_t key = source ^ field(frames, source, WORD) << 16;
     GArray *newlines = id_map_get(frames->lines, key);
     if (!newlines) {
+        if (frames->kept_lines > MAX_KEPT_LINES) {
+            g_hash_table_remove_all(frames->lines);
+            frames->kept_lines = 0;
+        }
         g_autoptr(GArray) units = read_units(frames, source, MAX_SOURCE);
         id_map_put(frames->lines, key, newlines = g_array_new(false, false, sizeof(uint32_t)));
         for (uint32_t i = 0; units && i <= units->len; i++)
             if (i == units->len || g_array_index(units, gunichar2, i) == '\n')
                 g_array_append_val(newlines, i);
+        frames->kept_lines += LINES_PER_SOURCE + newlines->len;
     }
     size_t low = 0, high = newlines->len;
     while (low < high) {

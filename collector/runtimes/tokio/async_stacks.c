@@ -6,6 +6,9 @@
 #include "store/id_map.h"
 
 enum { DEEPEST_TYPE = 96 };
+// A program can make its entries overlap, or repeat a long name, so the work is kept in proportion
+// to their size. Passing over a byte is one unit of effort.
+enum { LEAST_EFFORT = 16 << 20, EFFORT_PER_BYTE = 64, EFFORT_TO_KEEP_A_BYTE = 8 };
 
 // A type, reduced to the parts that can hold an async function's state.
 struct shape {
@@ -36,6 +39,7 @@ struct async_stacks {
     GHashTable *shapes;    // type -> struct shape, or NULL
     GHashTable *tasks;     // poll function -> struct task_shape
     GStringChunk *text;
+    uint64_t size, effort; // of all the units, and so far
 };
 
 static void free_shape(void *data)
@@ -52,7 +56,6 @@ struct async_stacks *async_stacks_new(struct module *module)
     *stacks = (struct async_stacks){.module = module,
                                     .indexed = id_map_new(NULL),
                                     .paths = id_map_new(NULL),
-
                                     .functions = id_map_new(g_free),
                                     .shapes = id_map_new(free_shape),
                                     .tasks = id_map_new(g_free),
@@ -72,9 +75,30 @@ void async_stacks_free(struct async_stacks *stacks)
     g_free(stacks);
 }
 
-#define FOR_EACH_CHILD(child, parent)                          \
-    for (bool more = dwarf_child(parent, &(child)) == 0; more; \
-         more = dwarf_siblingof(&(child), &(child)) == 0)
+static bool gave_up(const struct async_stacks *stacks)
+{
+    return stacks->effort > LEAST_EFFORT + EFFORT_PER_BYTE * stacks->size;
+}
+
+static void note_kept(struct async_stacks *stacks, size_t bytes)
+{
+    stacks->effort += EFFORT_TO_KEEP_A_BYTE * bytes;
+}
+
+static bool next_child(struct async_stacks *stacks, Dwarf_Die *child)
+{
+    // After the last one, `addr` is still where the list ends, unless that could not be found.
+    Dwarf_Die next = {0};
+    bool found = dwarf_siblingof(child, &next) == 0;
+    stacks->effort +=
+        next.addr ? (uint64_t)((char *)next.addr - (char *)child->addr) : stacks->size;
+    *child = next;
+    return found;
+}
+
+#define FOR_EACH_CHILD(child, parent)                                              \
+    for (bool more = dwarf_child(parent, &(child)) == 0; more && !gave_up(stacks); \
+         more = next_child(stacks, &(child)))
 
 static bool follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result)
 {
@@ -90,7 +114,7 @@ static uint64_t number(Dwarf_Die *die, unsigned name)
     return value;
 }
 
-static bool first_child(Dwarf_Die *die, int tag, Dwarf_Die *found)
+static bool first_child(struct async_stacks *stacks, Dwarf_Die *die, int tag, Dwarf_Die *found)
 {
     Dwarf_Die child;
     FOR_EACH_CHILD(child, die)
@@ -103,20 +127,20 @@ static bool first_child(Dwarf_Die *die, int tag, Dwarf_Die *found)
     return false;
 }
 
-static bool type_of_child(Dwarf_Die *die, int tag, Dwarf_Die *type)
+static bool type_of_child(struct async_stacks *stacks, Dwarf_Die *die, int tag, Dwarf_Die *type)
 {
     Dwarf_Die child;
-    return first_child(die, tag, &child) && follow(&child, DW_AT_type, type);
+    return first_child(stacks, die, tag, &child) && follow(&child, DW_AT_type, type);
 }
 
 // The poll function has one variable, a harness, whose one field is a NonNull<Cell<..>>.
-static bool find_cell(Dwarf_Die *poll, Dwarf_Die *cell)
+static bool find_cell(struct async_stacks *stacks, Dwarf_Die *poll, Dwarf_Die *cell)
 {
     Dwarf_Die block, harness, pointer;
-    return first_child(poll, DW_TAG_lexical_block, &block) &&
-           type_of_child(&block, DW_TAG_variable, &harness) &&
-           type_of_child(&harness, DW_TAG_member, &pointer) &&
-           type_of_child(&pointer, DW_TAG_template_type_parameter, cell) &&
+    return first_child(stacks, poll, DW_TAG_lexical_block, &block) &&
+           type_of_child(stacks, &block, DW_TAG_variable, &harness) &&
+           type_of_child(stacks, &harness, DW_TAG_member, &pointer) &&
+           type_of_child(stacks, &pointer, DW_TAG_template_type_parameter, cell) &&
            g_str_has_prefix(dwarf_diename(cell) ?: "", "Cell<");
 }
 
@@ -134,10 +158,12 @@ static void index_scope(struct async_stacks *stacks, Dwarf_Die *scope, const cha
             bool is_body = g_str_has_prefix(name, "{async_fn#");
             g_autofree char *inner =
                 is_body ? g_strdup(path) : g_strconcat(path, *path ? "::" : "", name, NULL);
+            note_kept(stacks, strlen(inner));
             index_scope(stacks, &child, inner, depth + 1);
         } else if (is_state) {
             g_autofree char *full = g_strconcat(
                 path, g_str_has_prefix(name, "{async_fn_env") ? "" : "::{async block}", NULL);
+            note_kept(stacks, strlen(full));
             g_hash_table_insert(stacks->paths, child.addr,
                                 g_string_chunk_insert_const(stacks->text, full));
         } else if (tag == DW_TAG_subprogram && g_str_has_prefix(name, "poll<") &&
@@ -163,6 +189,12 @@ static struct part part_of(struct async_stacks *stacks, Dwarf_Die *member, int d
     return (struct part){
         .shape = follow(member, DW_AT_type, &type) ? shape_of(stacks, &type, depth + 1) : NULL,
         .offset = number(member, DW_AT_data_member_location)};
+}
+
+static void add_part(struct async_stacks *stacks, struct shape *shape, struct part part)
+{
+    note_kept(stacks, sizeof(part));
+    g_array_append_val(shape->parts, part);
 }
 
 // Of all that a suspended function keeps, only what it awaits is on its stack.
@@ -207,7 +239,7 @@ static void add_variants(struct async_stacks *stacks, struct shape *shape, Dwarf
                                            : part_of(stacks, &member, depth);
         part.is_default = !dwarf_hasattr(&variant, DW_AT_discr_value);
         part.tag = number(&variant, DW_AT_discr_value);
-        g_array_append_val(shape->parts, part);
+        add_part(stacks, shape, part);
     }
 }
 
@@ -233,7 +265,7 @@ static const struct shape *shape_of(struct async_stacks *stacks, Dwarf_Die *type
         else if (dwarf_tag(&child) == DW_TAG_member)
             part = part_of(stacks, &child, depth);
         if (part.shape)
-            g_array_append_val(shape->parts, part);
+            add_part(stacks, shape, part);
     }
     bool useful = shape->function;
     for (size_t i = 0; i < shape->parts->len; i++)
@@ -252,6 +284,8 @@ static const struct task_shape *task_shape_of(struct async_stacks *stacks, uint6
     task = g_new0(struct task_shape, 1);
     id_map_put(stacks->tasks, poll, task);
     Dwarf *dwarf = module_dwarf(stacks->module);
+    for (Dwarf_Off next; dwarf_nextcu(dwarf, stacks->size, &next, NULL, NULL, NULL, NULL) == 0;)
+        stacks->size = next;
     Dwarf_Die unit, future, cell;
     for (Dwarf_CU *each = NULL;
          dwarf && dwarf_get_units(dwarf, each, &each, NULL, NULL, &unit, NULL) == 0;)
@@ -262,10 +296,13 @@ static const struct task_shape *task_shape_of(struct async_stacks *stacks, uint6
         return task;
     Dwarf_Die function = *concrete;
     follow(&function, DW_AT_abstract_origin, &function);
-    if (!type_of_child(&function, DW_TAG_template_type_parameter, &future))
+    if (!type_of_child(stacks, &function, DW_TAG_template_type_parameter, &future))
         return task;
     index_unit_of(stacks, &future);
-    task->shape = find_cell(&function, &cell) ? shape_of(stacks, &cell, 0) : NULL;
+    const struct shape *shape =
+        find_cell(stacks, &function, &cell) ? shape_of(stacks, &cell, 0) : NULL;
+    // An enum that lacks some of its variants would show the wrong one.
+    task->shape = gave_up(stacks) ? NULL : shape;
     task->future = g_hash_table_lookup(stacks->paths, future.addr);
     return task;
 }

@@ -152,7 +152,7 @@ struct binary *binary_new(struct module *module)
     binary->regions = g_array_new(false, false, sizeof(struct region));
     ZydisDecoderInit(&binary->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     GElf_Phdr segment;
-    uint64_t room = 2 * (uint64_t)LARGEST_PART;
+    uint64_t room = 2 * MIN(module->identity.size, (uint64_t)LARGEST_PART);
     for (int i = 0; i < header.e_phnum && gelf_getphdr(module->elf, i, &segment); i++) {
         // Every segment could be the whole file.
         if (segment.p_type != PT_LOAD || segment.p_filesz > room)
