@@ -1,41 +1,39 @@
 #include "tests/fuzz/binaries.h"
 
-#include <elf.h>
+#include <malloc.h>
 #include <string.h>
 
+#include "collector/unwind.h"
 #include "tests/fuzz/target.h"
 
-struct module *module_around(const char *input, size_t size)
+// The kernel side will look for a return address where it is said to lie.
+static bool check_step(bool found, const struct unwinder *from, const struct unwinder *to)
 {
-    static const char names[] = "\0.go.module\0.gopclntab\0.rodata\0.eh_frame_hdr";
-    enum { SECTIONS = 6 };
-    struct {
-        Elf64_Ehdr file;
-        Elf64_Phdr segment;
-        Elf64_Shdr sections[SECTIONS];
-        char names[sizeof(names)];
-    } head = {.file = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-                       ET_EXEC,
-                       EM_X86_64,
-                       EV_CURRENT,
-                       .e_phoff = offsetof(typeof(head), segment),
-                       .e_shoff = offsetof(typeof(head), sections),
-                       .e_phentsize = sizeof(Elf64_Phdr),
-                       .e_phnum = 1,
-                       .e_shentsize = sizeof(Elf64_Shdr),
-                       .e_shnum = SECTIONS,
-                       .e_shstrndx = 1}};
-    head.segment = (Elf64_Phdr){PT_LOAD,   PF_R | PF_W | PF_X, sizeof(head),
-                                LOADED_AT, .p_filesz = size,   .p_memsz = size};
-    head.sections[1] = (Elf64_Shdr){0, SHT_STRTAB, .sh_offset = offsetof(typeof(head), names),
-                                    .sh_size = sizeof(names)};
-    memcpy(head.names, names, sizeof(names));
-    for (size_t i = 2, name = 1; i < SECTIONS; i++, name += strlen(names + name) + 1)
-        head.sections[i] =
-            (Elf64_Shdr){name, SHT_PROGBITS, SHF_ALLOC, LOADED_AT, sizeof(head), .sh_size = size};
-    g_autoptr(GString) file = g_string_new_len((char *)&head, sizeof(head));
-    g_string_append_len(file, input, (gssize)size);
-    return module_new("program", file_holding(file->str, file->len));
+    uint64_t offset = to->slot - from->stack.address;
+    if (!found)
+        g_assert(memcmp(from->registers, to->registers, sizeof(to->registers)) == 0);
+    else
+        g_assert(to->raw && to->registers[REGISTER_SP] >= from->registers[REGISTER_SP]);
+    if (found && to->slot)
+        g_assert(memcmp(from->stack.bytes + offset, &to->raw, sizeof(to->raw)) == 0);
+    return found;
+}
+
+bool check_unwinding(struct module *module, uint64_t address, const char *stack, size_t size)
+{
+    enum { STACK_AT = 8 };
+    struct unwinder from = {{STACK_AT, size, (const uint8_t *)stack}, .interrupted = true};
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        from.registers[i] = i == REGISTER_SP ? STACK_AT : 8UL * i;
+    struct unwinder to[] = {from, from, from};
+    Dwarf_Frame *rules = module_frame(module, address);
+    // The recorder keeps them for every address that it meets.
+    g_assert(malloc_usable_size(rules) < 1 << 16);
+    bool found = check_step(rules && unwind_by_table(&to[0], rules), &from, &to[0]);
+    check_step(unwind_by_frame_pointer(&to[1]), &from, &to[1]);
+    check_step(unwind_leaf(&to[2]), &from, &to[2]);
+    free(rules);
+    return found;
 }
 
 void scribble(GString *input, GRand *random)

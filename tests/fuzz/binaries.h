@@ -1,12 +1,11 @@
-// For inputs that are all that a binary loads.
+// For inputs that are parts of a binary.
 #pragma once
 
-#include "collector/module.h"
+#include "tests/unit/elf_files.h"
 
-enum { LOADED_AT = 0x10000 };
+// Unwinds one frame of a stack from the address, in every way. Returns whether its table did.
+bool check_unwinding(struct module *module, uint64_t address, const char *stack, size_t size);
 
-// An x86-64 ELF file in which one segment, and each section that is looked for, is the input.
-struct module *module_around(const char *input, size_t size);
 // Overwrites a word with a small number, or with an address in the input.
 void scribble(GString *input, GRand *random);
 

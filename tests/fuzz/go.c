@@ -89,4 +89,4 @@ static void grow(GString *input, GRand *random)
         begin(input);
 }
 
-const struct target go_target = {"go", run, .grow = grow};
+const struct target go_target = {"go", run, grow, .keeps_size = true};

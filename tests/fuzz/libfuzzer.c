@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tests/fuzz/sqlite_heap.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerInitialize(int *count, char ***arguments);
@@ -10,11 +11,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 
+enum { LONGEST_GROWN = 4096 };
+
 static const struct target *target;
 
 int LLVMFuzzerInitialize(int *count G_GNUC_UNUSED, char ***arguments G_GNUC_UNUSED)
 {
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
+    use_quick_sqlite_heap();
     for (size_t i = 0; targets[i]; i++)
         if (g_strcmp0(targets[i]->name, g_getenv("WHYWAIT_FUZZ")) == 0)
             target = targets[i];
@@ -41,11 +45,23 @@ static void drop_lines(GString *input, GRand *random)
             g_string_append_printf(input, "%s\n", *line);
 }
 
+static size_t mutate_in_place(uint8_t *data, size_t size, GRand *random)
+{
+    enum { WINDOW = 32 };
+    size_t at = below(random, (int)size), length = MIN(size - at, WINDOW);
+    LLVMFuzzerMutate(data + at, length, length);
+    // Now and then the file is cut short.
+    return below(random, 500) ? size : at + 1;
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    most = target->keeps_size ? most : MAX(size, MIN(most, LONGEST_GROWN));
     bool afresh = size < 2 || !below(random, target->is_script ? 2 : 200);
-    if (!afresh && !target->is_script && below(random, 4))
+    if (!afresh && target->keeps_size && below(random, 2))
+        return mutate_in_place(data, size, random);
+    if (!afresh && !target->is_script && !target->keeps_size && below(random, 4))
         return LLVMFuzzerMutate(data, size, most);
     g_autoptr(GString) input = g_string_new_len((char *)data, afresh ? 0 : (gssize)size);
     if (target->is_script)

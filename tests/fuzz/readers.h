@@ -1,4 +1,10 @@
+// A question is a command without its trace, such as `path --actor 2`, or a route with names and
+// values in turn, such as `/graph node 4`.
 #pragma once
 
-// Runs every command and route that reads a trace. Each may answer or refuse.
-void read_every_way(const char *path);
+#include <glib.h>
+
+// Adds a line: `? ` and a question.
+void add_question(GString *input, GRand *random);
+// Asks those of the lines that are questions; if none is, some of every kind. Each may be refused.
+void ask_questions(const char *path, char **lines);

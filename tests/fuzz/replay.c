@@ -4,7 +4,7 @@
 #include "tests/fuzz/target.h"
 #include "tests/unit/fixture.h"
 
-enum { GROWN_INPUTS = 30, PIECES = 40 };
+enum { GROWN_INPUTS = 15, PIECES = 40 };
 
 static void replay(void **state)
 {

@@ -2,8 +2,7 @@
 // that once did, from kept/.
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "store/db.h"
 
 struct target {
     const char *name;
@@ -11,20 +10,27 @@ struct target {
     void (*run)(const char *input, size_t size);
     // Adds a likely piece to an input, or begins an empty one.
     void (*grow)(GString *input, GRand *random);
-    bool is_script; // its lines are dropped and added whole, since they are run as SQL
+    bool is_script;  // its lines are dropped and added whole, since they are run as SQL
+    bool keeps_size; // its parts are found by their offsets, so bytes are only overwritten
 };
 
-extern const struct target events_target, rows_target, typed_target, perf_map_target, symbol_target,
-    marks_target, go_target, tokio_target;
+extern const struct target events_target, rows_target, pages_target, typed_target, perf_map_target,
+    symbol_target, elf_target, dwarf_target, unwind_target, records_target, marks_target, v8_target,
+    go_target, tokio_target;
 // Ends with NULL.
 extern const struct target *const targets[];
 
-// A file in memory, for close().
-int file_holding(const void *bytes, size_t size);
+// The bytes must outlive it.
+struct db *database_holding(const void *bytes, size_t size);
 
 #define PICK(random, choices) ((choices)[g_rand_int_range(random, 0, G_N_ELEMENTS(choices))])
 
 static inline int below(GRand *random, int limit)
 {
     return g_rand_int_range(random, 0, limit);
+}
+
+static inline uint64_t small_or_wild(GRand *random, int limit)
+{
+    return below(random, 20) ? (uint64_t)below(random, limit) : UINT64_MAX << below(random, 64);
 }

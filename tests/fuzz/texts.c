@@ -9,6 +9,7 @@
 #include "collector/symbol_list.h"
 #include "store/selector.h"
 #include "tests/fuzz/target.h"
+#include "tests/unit/elf_files.h"
 
 static void read_amounts(const char *text)
 {

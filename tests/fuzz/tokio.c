@@ -76,4 +76,4 @@ static void grow(GString *input, GRand *random)
         begin(input);
 }
 
-const struct target tokio_target = {"tokio", run, .grow = grow};
+const struct target tokio_target = {"tokio", run, grow, .keeps_size = true};

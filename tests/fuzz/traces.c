@@ -1,113 +1,17 @@
-// Traces that somebody has tampered with. An input's first line names a scenario or a trace, and
-// the rest is SQL that is run on it: before it is finished for `events`, and after for `rows`.
-#include <fcntl.h>
+// Traces that somebody has tampered with. An input is a script (tamper.h) with questions
+// (readers.h). It is run before the trace is finished for `events`, and after for `rows`.
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "causal/finish.h"
-#include "store/chunk.h"
 #include "store/trace.h"
 #include "tests/fuzz/readers.h"
+#include "tests/fuzz/tamper.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/fixture.h"
-#include "tests/unit/script.h"
 
 #define SCENARIOS "tests/scenarios"
-enum { PAGE = 4096 };
-
-static GBytes *read_bytes(const char *path)
-{
-    char *contents;
-    size_t size;
-    require(g_file_get_contents(path, &contents, &size, NULL), "cannot read %s", path);
-    return g_bytes_new_take(contents, size);
-}
-
-static GBytes *record_scenario(const char *path, bool finished)
-{
-    g_autoptr(GBytes) text = read_bytes(path);
-    g_auto(GStrv) lines = g_strsplit(g_bytes_get_data(text, NULL), "\n", -1);
-    size_t count = 0;
-    while (lines[count] && !g_str_has_prefix(lines[count], "? "))
-        count++;
-    g_autoptr(fixture_t) fixture = fixture_new();
-    write_script(fixture->writer, lines, count);
-    if (finished)
-        fixture_finish(fixture);
-    else
-        assert_true(writer_commit(fixture->writer, NULL));
-    return read_bytes(fixture->path);
-}
-
-// Made once, and kept.
-static GBytes *original(const char *input, bool finished)
-{
-    static GHashTable *made[2];
-    made[finished] = made[finished] ?: g_hash_table_new(g_str_hash, g_str_equal);
-    g_autofree char *path = g_strndup(input, strcspn(input, "\n"));
-    if (!g_hash_table_contains(made[finished], path))
-        g_hash_table_insert(made[finished], g_strdup(path),
-                            g_str_has_suffix(path, ".db") ? read_bytes(path)
-                                                          : record_scenario(path, finished));
-    return g_hash_table_lookup(made[finished], path);
-}
-
-// every(N, R) is true of the rows whose number leaves R when divided by N.
-static void sql_every(sqlite3_context *context, int count G_GNUC_UNUSED, sqlite3_value **values)
-{
-    int *seen = sqlite3_user_data(context);
-    sqlite3_result_int(context,
-                       (*seen)++ % sqlite3_value_int(values[0]) == sqlite3_value_int(values[1]));
-}
-
-// event(ts, kind, actor, other, value, resource, bytes, cause, context, cpu, flags) is a chunk.
-static void sql_event(sqlite3_context *context, int count G_GNUC_UNUSED, sqlite3_value **values)
-{
-    struct event event = {0};
-#define TAKE(field) event.field = sqlite3_value_int64(*values++)
-    TAKE(ts), TAKE(kind), TAKE(actor), TAKE(other), TAKE(value), TAKE(resource), TAKE(bytes);
-    TAKE(cause), TAKE(context), TAKE(cpu), TAKE(flags);
-    g_autoptr(GByteArray) chunk = g_byte_array_new();
-    chunk_append(chunk, &event);
-    sqlite3_result_blob(context, chunk->data, (int)chunk->len, SQLITE_TRANSIENT);
-}
-
-struct poke {
-    off_t offset;
-    uint8_t byte;
-};
-
-// poke(page, offset, byte) overwrites a byte of the file, once SQLite has closed it.
-static void sql_poke(sqlite3_context *context, int count G_GNUC_UNUSED, sqlite3_value **values)
-{
-    struct poke poke = {(sqlite3_value_int64(values[0]) - 1) * PAGE + sqlite3_value_int(values[1]),
-                        sqlite3_value_int(values[2])};
-    g_array_append_vals(sqlite3_user_data(context), &poke, 1);
-}
-
-static void tamper(const char *path, char **statements)
-{
-    int seen;
-    g_autoptr(GArray) pokes = g_array_new(false, false, sizeof(struct poke));
-    struct db *db = db_open(path, SQLITE_OPEN_READWRITE, NULL);
-    sqlite3_create_function(db_handle(db), "every", 2, SQLITE_UTF8, &seen, sql_every, NULL, NULL);
-    sqlite3_create_function(db_handle(db), "event", 11, SQLITE_UTF8, NULL, sql_event, NULL, NULL);
-    sqlite3_create_function(db_handle(db), "poke", 3, SQLITE_UTF8, pokes, sql_poke, NULL, NULL);
-    db_script(db, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
-    // One edit may make another impossible.
-    for (; *statements; statements++) {
-        seen = 0;
-        sqlite3_exec(db_handle(db), *statements, NULL, NULL, NULL);
-    }
-    db_close(db);
-    int file = open(path, O_WRONLY | O_CLOEXEC);
-    for (size_t i = 0; i < pokes->len; i++) {
-        const struct poke *poke = &g_array_index(pokes, struct poke, i);
-        assert_int_equal(pwrite(file, &poke->byte, 1, poke->offset), 1);
-    }
-    close(file);
-}
+enum { SCENE_NS = 40000000 };
 
 static void run(const char *input, size_t size, bool finished)
 {
@@ -118,12 +22,12 @@ static void run(const char *input, size_t size, bool finished)
     // The server keeps what it has worked out by the trace's path, so each has its own.
     g_autofree char *folder = g_dir_make_tmp("whywait-fuzz-XXXXXX", NULL);
     g_autofree char *path = g_build_filename(folder, "trace.db", NULL);
-    GBytes *bytes = original(text, finished);
+    GBytes *bytes = original_trace(text, finished);
     assert_true(g_file_set_contents_full(path, g_bytes_get_data(bytes, NULL),
                                          (gssize)g_bytes_get_size(bytes), 0, 0600, NULL));
     tamper(path, lines + 1);
     if (finished || finish_trace(path, NULL))
-        read_every_way(path);
+        ask_questions(path, lines + 1);
     remove_folder(folder);
 }
 
@@ -137,18 +41,15 @@ static void run_rows(const char *input, size_t size)
     run(input, size, true);
 }
 
-static void begin(GString *input, GRand *random, bool finished)
+static const char *any_scenario(GRand *random)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GDir) folder = g_dir_open(SCENARIOS, 0, NULL);
-    for (const char *name; (name = g_dir_read_name(folder));)
+    static GPtrArray *paths;
+    g_autoptr(GDir) folder = paths ? NULL : g_dir_open(SCENARIOS, 0, NULL);
+    paths = paths ?: g_ptr_array_new();
+    for (const char *name; folder && (name = g_dir_read_name(folder));)
         if (g_str_has_suffix(name, ".txt"))
-            g_ptr_array_add(names, g_strdup(name));
-    if (finished && !below(random, 12))
-        g_string_append(input, "demo/checkout.db\n");
-    else
-        g_string_append_printf(input, SCENARIOS "/%s\n",
-                               (char *)names->pdata[below(random, (int)names->len)]);
+            g_ptr_array_add(paths, g_build_filename(SCENARIOS, name, NULL));
+    return paths->pdata[below(random, (int)paths->len)];
 }
 
 static int64_t odd_number(GRand *random)
@@ -169,6 +70,9 @@ static char *odd_value(GRand *random, const char *column)
         "NULL",  "''", "char(27) || '[2J'", "x'ff80ffffffffffffffffff7f'", "'task'",
         "1e308", "id", "actor_id",          "hex(zeroblob(3000))"};
     int kind = below(random, 8);
+    if (strcmp(column, "phases") == 0 && kind)
+        return g_strdup_printf("spoil(phases, %d, x'%08x%s')", below(random, 900),
+                               g_rand_int(random), kind % 2 ? "ffffffffffffffff7f" : "");
     if (kind < 2)
         return g_strdup(PICK(random, others));
     if (kind == 2)
@@ -213,31 +117,27 @@ static char *table_with_rows(struct db *db, GRand *random)
     }
 }
 
-static void edit_rows(GString *input, GRand *random, bool finished)
+// A page's header is at its start, and its rows at its end.
+static void edit_page(GString *input, GRand *random, const char *table)
 {
-    GBytes *bytes = original(input->str, finished);
-    g_autoptr(db_t) db = db_open("/dev/null", SQLITE_OPEN_READONLY, NULL);
-    sqlite3_deserialize(db_handle(db), "main", (void *)g_bytes_get_data(bytes, NULL),
-                        (int64_t)g_bytes_get_size(bytes), (int64_t)g_bytes_get_size(bytes),
-                        SQLITE_DESERIALIZE_READONLY);
-    if (finished && !below(random, 10)) {
-        edit_summary(input, random, db);
-        return;
-    }
-    if (finished && !below(random, 10)) {
-        g_string_append(input, "DELETE FROM _summaries\n");
-        return;
-    }
-    g_autofree char *table =
-        finished && !below(random, 5) ? g_strdup("_spans") : table_with_rows(db, random);
-    if (finished && !below(random, 30)) {
-        // A page's header is at its start, and its rows at its end.
-        int offset = below(random, 3) ? PAGE - 1 - below(random, 200) : below(random, 24);
-        g_string_append_printf(
-            input, "SELECT poke(rootpage, %d, %d) FROM sqlite_schema WHERE name = '%s'\n", offset,
-            below(random, 256), table);
-        return;
-    }
+    int offset = below(random, 3) ? DB_PAGE_SIZE - 1 - below(random, 200) : below(random, 24);
+    g_string_append_printf(input,
+                           "SELECT poke(rootpage, %d, %d) FROM sqlite_schema WHERE name = '%s'\n",
+                           offset, below(random, below(random, 2) ? 10 : 256), table);
+}
+
+// The same name and columns, but no key: rows can repeat, and come in any order.
+static void drop_key(GString *input, GRand *random, const char *table)
+{
+    g_string_append_printf(input,
+                           "CREATE TEMP TABLE t AS SELECT * FROM %1$s UNION ALL SELECT * FROM %1$s"
+                           " WHERE every(%2$d, 0) ORDER BY 1 DESC; DROP TABLE %1$s;"
+                           " CREATE TABLE %1$s AS SELECT * FROM t; DROP TABLE t\n",
+                           table, 1 + below(random, 4));
+}
+
+static void edit_column(GString *input, GRand *random, struct db *db, const char *table)
+{
     g_autofree char *query = g_strdup_printf("SELECT name FROM pragma_table_info('%s')", table);
     g_autofree char *column = any_of(db, random, query), *value = odd_value(random, column);
     int stride = 1 + below(random, 4);
@@ -248,6 +148,36 @@ static void edit_rows(GString *input, GRand *random, bool finished)
     g_string_append_printf(input, " WHERE every(%d, %d)\n", stride, below(random, stride));
 }
 
+// Reading a schema takes longer than growing an input, so each original stays open.
+static struct db *original_of(const GString *input, bool finished)
+{
+    static GHashTable *opened;
+    opened = opened ?: g_hash_table_new(NULL, NULL);
+    GBytes *file = original_trace(input->str, finished);
+    if (!g_hash_table_contains(opened, file))
+        g_hash_table_insert(opened, file,
+                            database_holding(g_bytes_get_data(file, NULL), g_bytes_get_size(file)));
+    return g_hash_table_lookup(opened, file);
+}
+
+static void edit_rows(GString *input, GRand *random, bool finished)
+{
+    struct db *db = original_of(input, finished);
+    g_autofree char *table =
+        finished && !below(random, 5) ? g_strdup("_spans") : table_with_rows(db, random);
+    int kind = below(random, 30);
+    if (finished && kind < 3)
+        edit_summary(input, random, db);
+    else if (finished && kind < 8)
+        g_string_append(input, "DELETE FROM _summaries\n");
+    else if (kind == 8 || kind == 9)
+        edit_page(input, random, table);
+    else if (kind == 10 && strcmp(table, "_spans") != 0)
+        drop_key(input, random, table);
+    else
+        edit_column(input, random, db, table);
+}
+
 static int64_t usually_below(GRand *random, int limit)
 {
     return below(random, 12) ? below(random, limit) : odd_number(random);
@@ -255,10 +185,9 @@ static int64_t usually_below(GRand *random, int limit)
 
 static void add_event(GString *input, GRand *random)
 {
-    const int milliseconds = 40000000;
-    const int limits[] = {6, 6, milliseconds, 4, 200};
+    const int limits[] = {6, 6, SCENE_NS, 4, 200};
     g_string_append_printf(input, "INSERT INTO _chunks VALUES (NULL, 0, event(%" PRId64 ", %d",
-                           usually_below(random, milliseconds), below(random, EVENT_KIND_COUNT));
+                           usually_below(random, SCENE_NS), below(random, EVENT_KIND_COUNT));
     for (size_t i = 0; i < G_N_ELEMENTS(limits); i++)
         g_string_append_printf(input, ", %" PRId64, usually_below(random, limits[i]));
     uint32_t flags = g_rand_int(random);
@@ -268,21 +197,48 @@ static void add_event(GString *input, GRand *random)
                            below(random, CONTEXT_COUNT), usually_below(random, 3), flags);
 }
 
+static void change_event(GString *input, GRand *random)
+{
+    static const struct field {
+        const char *name;
+        int limit; // 0 for a bit
+    } fields[] = {{"ts", 0},           {"flags", 0},   {"actor", 6},
+                  {"other", 6},        {"bytes", 200}, {"kind", EVENT_KIND_COUNT},
+                  {"resource", 4},     {"reverse", 4}, {"cause", CAUSE_COUNT},
+                  {"value", SCENE_NS}, {"stack", 4},   {"context", CONTEXT_COUNT},
+                  {"cpu", 3}};
+    struct field field = PICK(random, fields);
+    bool is_word = strstr("kind cause context", field.name);
+    int64_t value = !field.limit ? INT64_C(1) << below(random, below(random, 8) ? 27 : 58)
+                    : is_word    ? below(random, field.limit)
+                                 : usually_below(random, field.limit);
+    g_string_append_printf(input, "SELECT change(%d, '%s', %" PRId64 ")\n", below(random, 300),
+                           field.name, value);
+}
+
 static void grow_events(GString *input, GRand *random)
 {
     if (!input->len)
-        begin(input, random, false);
-    if (!below(random, 5))
+        g_string_printf(input, "%s\n", any_scenario(random));
+    if (!below(random, 6))
         edit_rows(input, random, false);
-    for (int count = below(random, 5); count--;)
-        add_event(input, random);
+    if (!below(random, 4))
+        g_string_append_printf(input, "SELECT mix('%s', %d)\n", any_scenario(random),
+                               below(random, 2) ? below(random, SCENE_NS) : 0);
+    for (int count = below(random, 4); count--;)
+        (below(random, 2) ? add_event : change_event)(input, random);
+    if (!strstr(input->str, "\n? ") || !below(random, 6))
+        add_question(input, random);
 }
 
 static void grow_rows(GString *input, GRand *random)
 {
     if (!input->len)
-        begin(input, random, true);
+        g_string_printf(input, "%s\n",
+                        below(random, 12) ? any_scenario(random) : "demo/checkout.db");
     edit_rows(input, random, true);
+    if (!strstr(input->str, "\n? ") || !below(random, 3))
+        add_question(input, random);
 }
 
 const struct target events_target = {"events", run_events, grow_events, .is_script = true};

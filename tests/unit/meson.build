@@ -1,8 +1,8 @@
 cmocka = dependency('cmocka', include_type: 'system')
 test_support = static_library(
   'test_support',
-  ['fixture.c', 'invariants.c', 'replays.c', 'script.c'],
-  dependencies: [causal, cmocka],
+  ['dwarf_text.c', 'elf_files.c', 'fixture.c', 'invariants.c', 'replays.c', 'script.c'],
+  dependencies: [causal, collector, cmocka],
 )
 
 unit_environment = {
@@ -12,8 +12,10 @@ unit_environment = {
   'WHYWAIT_SCENARIOS': meson.current_source_dir() / '..' / 'scenarios',
 }
 unit_tests = {
+  'async_stacks': [],
   'btree': [],
   'chunk': [],
+  'elf': [],
   'guarded_sql': [],
   'nonsense': [],
   'scenarios': [],
@@ -21,6 +23,7 @@ unit_tests = {
   'spool': [],
   'statistics': [],
   'timeline': [],
+  'trace': [],
   'units': [],
   'wall_clock': [],
 }
@@ -31,7 +34,7 @@ foreach name, sources : unit_tests
       'test_' + name,
       ['test_@0@.c'.format(name), sources],
       link_with: test_support,
-      dependencies: [causal, cmocka],
+      dependencies: [causal, collector, cmocka],
     ),
     env: unit_environment,
     suite: 'unit',
