@@ -86,7 +86,7 @@ STAND_IN(uint64_t, probes_held_ns, const struct probes *probes)
     return 0;
 }
 
-STAND_IN(bool, probes_use_multi_links, void)
+STAND_IN(bool, probes_use_multi_links, const struct probes *probes)
 {
     return true;
 }
