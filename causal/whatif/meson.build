@@ -3,6 +3,7 @@ whatif_sources = files(
   'holds.c',
   'opportunities.c',
   'plan.c',
+  'polls.c',
   'prediction.c',
   'replay.c',
   'selection.c',

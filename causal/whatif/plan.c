@@ -2,6 +2,7 @@
 
 #include "causal/tally.h"
 #include "causal/whatif/holds.h"
+#include "causal/whatif/polls.h"
 #include "causal/whatif/servers.h"
 #include "store/id_map.h"
 
@@ -25,10 +26,12 @@ struct builder {
     GArray *spans, *cuts, *references;
     GHashTable *workers;    // set of the threads that polled a task
     GHashTable *busy_since; // see holds.h
+    GHashTable *polls;      // see polls.h
     size_t next_cut;
     // Of the actor at hand:
     uint32_t last, stack;
     uint32_t timeout_stack, before_timeouts; // its unbroken run of timeouts at one place
+    bool ended_root;                         // since it last waited
 };
 
 static int by_actor_and_time(const void *left, const void *right)
@@ -218,6 +221,7 @@ static void add_run(struct builder *builder, const struct span *span)
 static void add_birth(struct builder *builder, const struct span *span)
 {
     builder->last = builder->stack = builder->timeout_stack = 0;
+    builder->ended_root = false;
     append(builder, span,
            (struct operation){
                .kind = OP_AWAIT, .start = span->start, .end = span->start, .arrived = span->start});
@@ -225,6 +229,24 @@ static void add_birth(struct builder *builder, const struct span *span)
         refer(builder, (struct reading){span->waker.actor, span->waker.ts}, NULL);
     else if (span->flags & SPAN_TASK)
         refer(builder, (struct reading){span->partner, span->start - 1}, NULL);
+}
+
+// The task does the work. What its thread does next follows from that alone, unless the thread
+// was done already and only met a heartbeat on its way out.
+static void add_mirror(struct builder *builder, const struct span *span)
+{
+    struct operation op = {.kind = OP_LAG, .start = span->start, .end = span->end};
+    enum poll_role role = poll_role_of(builder->polls, span);
+    builder->ended_root |= role == POLL_ENDS_ROOT;
+    if (role == POLL_TICK && builder->ended_root) {
+        append(builder, span, op);
+        return;
+    }
+    op.kind = OP_AWAIT;
+    op.arrived = span->end;
+    builder->last = builder->timeout_stack = 0;
+    append(builder, span, op);
+    refer(builder, (struct reading){span->partner, span->end}, NULL);
 }
 
 static void add_span(struct builder *builder, const struct span *span)
@@ -236,16 +258,13 @@ static void add_span(struct builder *builder, const struct span *span)
         append(builder, span,
                (struct operation){.kind = OP_LAG, .start = done, .end = span->start});
     if (mirrors_task(span)) {
-        // The task does the work. What its thread does next follows from that alone.
-        builder->last = builder->timeout_stack = 0;
-        append(builder, span,
-               (struct operation){
-                   .kind = OP_AWAIT, .start = span->start, .end = span->end, .arrived = span->end});
-        refer(builder, (struct reading){span->partner, span->end}, NULL);
+        add_mirror(builder, span);
         return;
     }
-    if (span->woke > span->start)
+    if (span->woke > span->start) {
+        builder->ended_root = false;
         add_wait(builder, span);
+    }
     add_run(builder, span);
 }
 
@@ -315,6 +334,7 @@ static bool add_operations(struct plan *plan, struct db *db, GError **error)
     if (!load(&builder, db, error) || !db_check(db, error))
         return false;
     g_autoptr(GHashTable) busy_since = builder.busy_since = find_holds(spans, plan->holds);
+    g_autoptr(GHashTable) polls = builder.polls = classify_polls(spans, plan->to);
     cut_at_guards(&builder);
     g_array_sort(cuts, by_actor_and_time);
     add_actors(&builder);
