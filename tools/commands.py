@@ -7,6 +7,7 @@ from pathlib import Path
 
 Word = str | Path
 TIME_LIMIT_SECONDS = 1200
+running: set[subprocess.Popen[bytes]] = set()
 
 
 def run(
@@ -30,11 +31,20 @@ def run(
     # `timeout` signals the command's whole process group, on expiry and when it is itself ended.
     limit = ["timeout", "--verbose", "--kill-after=10", str(seconds)]
     with subprocess.Popen([*launcher, *limit, *command], stdin=subprocess.DEVNULL) as process:
+        running.add(process)
         try:
             return process.wait()
         except KeyboardInterrupt:
-            process.terminate()
+            stop_all()
             raise
+        finally:
+            running.discard(process)
+
+
+def stop_all() -> None:
+    """Ctrl-C reaches neither the commands nor the other threads that wait for them."""
+    for process in list(running):
+        process.terminate()
 
 
 def succeeds(*command: Word) -> bool:

@@ -23,6 +23,7 @@ import arm64
 import lint
 from commands import TIME_LIMIT_SECONDS, Word, run, succeeds
 from disturbance import run_undisturbed, run_whole_undisturbed
+from shares import guests_that_fit, run_in_shares
 from tally import Tally
 
 PLAIN = Path("build").absolute()
@@ -113,16 +114,19 @@ def run_pytest(tally: Tally, folder: str, report: Path, env: dict[str, str]) -> 
     tally.add_report(report, run(*pytest(report, folder), env=env))
 
 
-def run_live(tally: Tally, report: Path, launch: Callable[[list[Word]], int]) -> None:
+def run_live(
+    tally: Tally, report: Path, launch: Callable[[list[Word]], int], at_once: int = 1
+) -> None:
     """`launch` runs a pytest command where it can record."""
 
-    def attempt(tests: list[str]) -> Tally:
+    def run_share(number: int, tests: list[str]) -> Tally:
         result = Tally()
-        report.unlink(missing_ok=True)
-        result.add_report(report, launch(pytest(report, *tests)))
+        own_report = report.with_stem(f"{report.stem}-{number}") if number else report
+        own_report.unlink(missing_ok=True)
+        result.add_report(own_report, launch(pytest(own_report, *tests)))
         return result
 
-    run_undisturbed(tally, attempt)
+    run_undisturbed(tally, lambda tests: run_in_shares(tests, at_once, run_share))
 
 
 def run_on_host(tally: Tally, report: Path, env: dict[str, str]) -> None:
@@ -130,7 +134,13 @@ def run_on_host(tally: Tally, report: Path, env: dict[str, str]) -> None:
 
 
 def run_in_guest(
-    tally: Tally, report: Path, env: dict[str, str], selection: str, *options: str, seconds: int
+    tally: Tally,
+    report: Path,
+    env: dict[str, str],
+    selection: str,
+    *options: str,
+    seconds: int,
+    at_once: int = 1,
 ) -> None:
     if os.uname().machine != "x86_64":
         tally.skipped.append("the guest needs an x86-64 host")
@@ -148,7 +158,7 @@ def run_in_guest(
         python = "/usr/bin/python3" if "--arm64" in options else tests[0]
         return run(*guest, python, *tests[1:], "-k", selection, env=env, seconds=seconds + 60)
 
-    run_live(tally, report, launch)
+    run_live(tally, report, launch, at_once)
 
 
 def record_for_browser() -> Path:
@@ -265,23 +275,22 @@ def prebuild_workloads() -> None:
     subprocess.run(cargo, cwd="tests/workloads/locks/rust", check=True)
 
 
-def run_on_kernel(tally: Tally, report: Path, selection: str, *options: str) -> None:
+def run_on_kernel(tally: Tally, report: Path, *options: str) -> None:
     env = {"WHYWAIT_BUILD": str(built(PLAIN))} | ONE_OF_EACH_RUNTIME
     prebuild_workloads()
     options += ("--steady", "--scratch", str(CACHE))
-    run_in_guest(tally, report, env, selection, *options, seconds=3 * TIME_LIMIT_SECONDS)
+    limit = 3 * TIME_LIMIT_SECONDS
+    run_in_guest(tally, report, env, "", *options, seconds=limit, at_once=guests_that_fit())
 
 
 def suite_linux_6_1(tally: Tally, report: Path) -> None:
-    """only if named: most of tests/live on Debian's 6.1 kernel in QEMU"""
-    # Probes go on one at a time there, and the later programs of a long capture outrun them.
-    selection = "not (test_tokio.py or test_go.py) or attaching_finds_tasks or axum_server"
-    run_on_kernel(tally, report, selection)
+    """only if named: tests/live on Debian's 6.1 kernel in QEMU"""
+    run_on_kernel(tally, report)
 
 
 def suite_linux_6_12(tally: Tally, report: Path) -> None:
-    """only if named: all of it on 6.12"""
-    run_on_kernel(tally, report, "", "--kernel", "6.12")
+    """only if named: the same on 6.12"""
+    run_on_kernel(tally, report, "--kernel", "6.12")
 
 
 def suite_arm64(tally: Tally, report: Path) -> None:
