@@ -14,6 +14,7 @@ from tally import Tally
 
 BPF_SOURCE = "bpf/whywait.bpf.c"
 BPF_FLAGS = ["-target", "bpf", "-mcpu=v3", "-O2", "-g", "-Wall", "-Werror", "-DDIRECT_READS"]
+MODULE_FLAGS = ["-std=gnu2x", "-D_GNU_SOURCE", "-I."]
 
 
 def is_generated(folder: Path) -> bool:
@@ -132,6 +133,11 @@ def check_tidy(tally: Tally, build: Path) -> None:
     files = [path for path in source_files(".c", ".cc", ".cpp") if path.resolve() in compiled]
     jobs = [
         ["-p", str(build), "--extra-arg=-Wno-error", *ANALYZER_BUDGET, str(path)] for path in files
+    ]
+    # The modules that are loaded into programs are built by hand, and so have no entries.
+    modules = [path for path in source_files(".c") if path.parts[0] == "collector"]
+    jobs += [
+        [*ANALYZER_BUDGET, str(path), "--", *MODULE_FLAGS] for path in modules if path not in files
     ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         tally.check("clang-tidy", bool(jobs) and all(list(pool.map(tidy, jobs))))

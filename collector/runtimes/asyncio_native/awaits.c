@@ -118,7 +118,7 @@ static struct known_stack stack_of(struct thread *thread, uint32_t caller, objec
     owned_object *offset = attribute(frame, thread->observer->names.f_lasti);
     struct known_stack stack = {code, caller, .offset = offset ? PyLong_AsLong(offset) : 0};
     const struct known_stack *slot =
-        thread->stacks.slots ? slot_for(&thread->stacks, &stack) : NULL;
+        thread->stacks.capacity ? slot_for(&thread->stacks, &stack) : NULL;
     return slot && slot->code ? *slot : define(thread, stack, frame);
 }
 

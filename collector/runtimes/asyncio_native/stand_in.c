@@ -47,6 +47,7 @@ static int traverse(object *self, visitor *visit, void *data)
 {
     object *held[] = {type_of(self), stand_in_of(self)->target, stand_in_of(self)->module};
     int result = 0;
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the elements are pointers
     for (size_t i = 0; !result && i < sizeof(held) / sizeof(*held); i++)
         result = held[i] ? visit(held[i], data) : 0;
     return result;
