@@ -109,6 +109,9 @@ class Trace:
     def functions(self, stack_id):
         return [frame.function for frame in self.frames(stack_id)]
 
+    def steps_of(self, actor):
+        return self.path("--actor", actor).steps
+
     def path(self, *subject):
         text = succeed(WHYWAIT, "path", self.file, "--json", *subject)
         path = json.loads(text, object_hook=lambda fields: SimpleNamespace(**fields))
@@ -132,3 +135,11 @@ def names(steps):
 
 def is_in(step, function):
     return any(frame.function == function for frame in step.stack)
+
+
+def sleeps_in(steps, function):
+    return [step for step in steps if step.cause == "timer" and is_in(step, function)]
+
+
+def line_in(source, text):
+    return source.read_text().splitlines().index(text) + 1

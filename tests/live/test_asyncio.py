@@ -12,13 +12,16 @@ from harness import (
     Trace,
     is_in,
     length,
+    line_in,
     names,
     record,
     run,
+    sleeps_in,
     started,
 )
 
 PROGRAMS = SOURCES / "asyncio"
+SCRIPT = PROGRAMS / "scenes.py"
 PYTHONS = [sys.executable, *filter(None, os.environ.get("WHYWAIT_PYTHONS", "").split(":"))]
 LOOPS = ["asyncio", "uvloop"]
 SCENES = ["fan_out", "held_lock", "overdue_timer", "group", "queues", "executor", "cancellation"]
@@ -33,29 +36,17 @@ def python(request):
 
 @pytest.fixture(scope="module", params=LOOPS)
 def scenes(request, python, folder):
-    command = [python, "-B", PROGRAMS / "scenes.py", request.param, *SCENES]
+    command = [python, "-B", SCRIPT, request.param, *SCENES]
     return record(folder / "scenes.db", *command)
-
-
-def steps_of(trace, task):
-    return trace.path("--actor", task).steps
-
-
-def sleeps_in(steps, function="query_database"):
-    return [step for step in steps if step.cause == "timer" and is_in(step, function)]
 
 
 def waiters(steps):
     return {(step.via[0].actor.name, step.via[0].cause) for step in steps}
 
 
-def line_of(text):
-    return (PROGRAMS / "scenes.py").read_text().splitlines().index(text) + 1
-
-
 def test_a_fan_out_over_sockets_is_explained_by_task(scenes):
     path = scenes.path("--actor", "fan_out")
-    sleeps = sleeps_in(path.steps)
+    sleeps = sleeps_in(path.steps, "query_database")
     assert names(sleeps) == {"pricing-svc", "payment-svc"}
     assert length(sleeps) > 65 * UNIT
     assert {step.evidence for step in sleeps} == {"observed"}
@@ -71,18 +62,18 @@ def test_a_wait_has_its_await_stack_and_its_socket(scenes):
     assert wait.waker_id == scenes.actor("pricing-svc").id
     frames = scenes.frames(wait.stack_id)
     assert frames[0].function == "StreamReader._wait_for_data"
-    line = line_of("    await reader.readline()  # the reply")
+    line = line_in(SCRIPT, "    await reader.readline()  # the reply")
     assert (frames[-1].function, frames[-1].line) == ("call", line)
 
 
 def test_a_run_is_a_join_on_its_root_task(scenes):
     main = scenes.actor("group").parent_id
     path = scenes.path("--actor", main, "--to", scenes.actor("queues").start_ns)
-    assert {"holder", "slow"} <= names(sleeps_in(path.steps))
+    assert {"holder", "slow"} <= names(sleeps_in(path.steps, "query_database"))
 
 
 def test_a_lock_held_across_an_await_leads_to_the_holder(scenes):
-    sleeps = sleeps_in(steps_of(scenes, "held_lock"))
+    sleeps = sleeps_in(scenes.steps_of("held_lock"), "query_database")
     assert names(sleeps) == {"holder"}
     for step in sleeps:
         assert (step.via[0].actor.name, step.via[0].cause) == ("held_lock", "lock")
@@ -90,7 +81,7 @@ def test_a_lock_held_across_an_await_leads_to_the_holder(scenes):
 
 
 def test_an_overdue_timer_leads_to_the_code_that_blocked_the_loop(scenes):
-    steps = steps_of(scenes, "overdue_timer")
+    steps = scenes.steps_of("overdue_timer")
     asleep = sleeps_in(steps, "read_settings")
     busy = [step for step in steps if step.state == "running" and is_in(step, "crunch_numbers")]
     assert names(asleep) == names(busy) == {"blocker"}
@@ -99,25 +90,28 @@ def test_an_overdue_timer_leads_to_the_code_that_blocked_the_loop(scenes):
     innermost, caller = asleep[0].stack[:2]
     assert (innermost.function, innermost.line) == (
         "read_settings",
-        line_of("def read_settings():") + 1,
+        line_in(SCRIPT, "def read_settings():") + 1,
     )
-    assert (caller.function, caller.line) == ("block_loop", line_of("    read_settings()"))
+    assert (caller.function, caller.line) == (
+        "block_loop",
+        line_in(SCRIPT, "    read_settings()"),
+    )
 
 
 def test_a_reply_that_lay_unread_leads_to_the_task_that_blocked_the_loop(scenes):
-    steps = steps_of(scenes, "late_reply")
-    assert names(sleeps_in(steps)) == {"audit-svc"}
+    steps = scenes.steps_of("late_reply")
+    assert names(sleeps_in(steps, "query_database")) == {"audit-svc"}
     assert waiters(sleeps_in(steps, "hog")) == {("late_reply", "queue")}
 
 
 def test_a_task_group_leads_to_its_slowest_task(scenes):
     path = scenes.path("--actor", "group")
-    assert names(sleeps_in(path.steps)) == {"slow"}
+    assert names(sleeps_in(path.steps, "query_database")) == {"slow"}
     assert [branch.name for branch in path.branches if branch.slack_ns] == ["quick"]
 
 
 def test_a_queue_leads_to_its_producer_and_when_full_to_its_consumer(scenes):
-    sleeps = sleeps_in(steps_of(scenes, "queues"))
+    sleeps = sleeps_in(scenes.steps_of("queues"), "query_database")
     assert names(sleeps) == {"producer"}
     assert not sleeps[0].via
     assert sleeps[-1].via[0].resource.startswith("asyncio.Queue")
@@ -131,7 +125,7 @@ def test_semaphores_events_and_conditions_lead_to_whoever_opened_them(scenes):
         ("condition", "asyncio.Condition"),
     ]
     assert {wait.waker_id for wait in waits} == {scenes.actor("gatekeeper").id}
-    assert names(sleeps_in(steps_of(scenes, "gates"))) == {"gatekeeper"}
+    assert names(sleeps_in(scenes.steps_of("gates"), "query_database")) == {"gatekeeper"}
 
 
 def test_gathered_sleeps_are_five_branches(scenes):
@@ -146,7 +140,7 @@ def test_a_wait_for_room_in_a_socket_leads_to_its_reader(scenes):
     reader = scenes.actor("late-reader").id
     wait = next(w for w in scenes.waits("upload") if (w.cause, w.waker_id) == ("socket", reader))
     path = scenes.path("--actor", "upload", "--to", wait.start_ns + wait.dur_ns + 1)
-    (sleep,) = sleeps_in(path.steps)
+    (sleep,) = sleeps_in(path.steps, "query_database")
     assert sleep.actor.id == reader
     assert waiters([sleep]) == {("upload", "socket")}
 
@@ -160,7 +154,7 @@ def test_a_wait_for_a_connection_names_its_address(scenes):
 
 
 def test_an_executor_job_queues_behind_the_one_before(scenes):
-    steps = steps_of(scenes, "executor")
+    steps = scenes.steps_of("executor")
     (first,) = sleeps_in(steps, "first_job")
     (second,) = sleeps_in(steps, "second_job")
     assert (first.via[0].actor.name, first.via[0].cause) == ("second_job", "queue")
@@ -175,16 +169,16 @@ def test_neither_a_timeout_nor_a_canceller_is_taken_for_a_holder(scenes):
 
 
 def test_a_subprocess_is_followed(scenes):
-    steps = steps_of(scenes, "subprocess")
+    steps = scenes.steps_of("subprocess")
     assert "sleep" in names(step for step in steps if step.cause == "timer")
 
 
 def test_an_eager_task_is_followed(scenes):
-    assert names(sleeps_in(steps_of(scenes, "eager"))) == {"early"}
+    assert names(sleeps_in(scenes.steps_of("eager"), "query_database")) == {"early"}
 
 
 def test_a_wait_for_the_gil_leads_to_its_holder(scenes):
-    steps = steps_of(scenes, "nap")
+    steps = scenes.steps_of("nap")
     behind = [s for s in steps if any((v.cause, v.resource) == ("lock", "GIL") for v in s.via)]
     holding = [step for step in behind if step.actor.name == "spin_until"]
     # A sleep ends with a wait of one switch interval, which is 5 ms, unless the holder is off CPU.
@@ -195,7 +189,7 @@ def test_one_path_runs_from_an_http_client_into_its_server(python, folder):
     client, server = ([python, "-B", PROGRAMS / f"http_{end}.py"] for end in ("client", "server"))
     trace = record(folder / "http.db", *client, *server)
     assert trace.output == "priced\n"
-    steps = steps_of(trace, "fetch")
+    steps = trace.steps_of("fetch")
     (sleep,) = sleeps_in(steps, "price")
     assert sleep.evidence == "observed"
     assert sleep.actor.pid != trace.actor("fetch").pid
@@ -207,7 +201,7 @@ def test_a_server_outside_the_capture_is_named_by_its_address(python, folder):
     with started(python, "-B", PROGRAMS / "http_server.py") as server:
         port = server.stdout.readline().strip()
         trace = record(folder / "out.db", python, PROGRAMS / "http_client.py", "echo", port)
-    waits = [step for step in steps_of(trace, "fetch") if step.state == "waiting"]
+    waits = [step for step in trace.steps_of("fetch") if step.state == "waiting"]
     longest = max(waits, key=lambda step: length([step]))
     assert (longest.actor.name, longest.cause) == ("fetch", "socket")
     assert f"127.0.0.1:{port}" in longest.resource

@@ -14,14 +14,17 @@ from harness import (
     Trace,
     is_in,
     length,
+    line_in,
     names,
     record,
     run,
+    sleeps_in,
     started,
     succeed,
 )
 
 PROGRAMS = SOURCES / "node"
+SCRIPT = PROGRAMS / "scenes.cjs"
 NODES = {"default": shutil.which("node"), "newest": ROOT / ".cache/node-26/bin/node"}
 NODES |= {path: path for path in os.environ.get("WHYWAIT_NODES", "").split(":") if path}
 FAN_OUTS = ["tcpFanOut", "httpFanOut", "fetchFanOut"]
@@ -53,16 +56,8 @@ def with_pool(size):
 @pytest.fixture(scope="module")
 def scenes(node, folder):
     # Optimising fetch's parser would take more CPU than all the scenes.
-    command = [node, "--liftoff-only", PROGRAMS / "scenes.cjs", *SCENES]
+    command = [node, "--liftoff-only", SCRIPT, *SCENES]
     return record(folder / "scenes.db", *command, env=with_pool(1))
-
-
-def steps_of(trace, task):
-    return trace.path("--actor", task).steps
-
-
-def sleeps_in(steps, function="sleep"):
-    return [step for step in steps if step.cause == "timer" and is_in(step, function)]
 
 
 def waiters(steps):
@@ -75,10 +70,6 @@ def beside(path):
     """Tasks with slack. On a busy machine, some end while the path is queued behind them."""
     with_slack = {branch.name for branch in path.branches if branch.slack_ns}
     return with_slack | names(step for step in path.steps if step.via)
-
-
-def line_of(text):
-    return (PROGRAMS / "scenes.cjs").read_text().splitlines().index(text) + 1
 
 
 def assert_threads_only(trace, reason):
@@ -114,7 +105,7 @@ def test_a_wait_has_its_await_stack_and_its_socket(scenes):
         "pricingService"
     ]
     frames = scenes.frames(wait.stack_id)
-    line = line_of('  await once(socket, "data"); // the reply')
+    line = line_in(SCRIPT, '  await once(socket, "data"); // the reply')
     assert (frames[0].function, frames[0].line) == ("overTcp", line)
     assert [frame.function for frame in frames[1:4]] == ["pricing", "checkout", "tcpFanOut"]
 
@@ -128,7 +119,7 @@ def test_the_whole_run_leads_through_its_tasks(scenes):
 
 def test_plain_promises_fan_out_too(scenes):
     path = scenes.path("--actor", "bareFanOut")
-    sleep = max(sleeps_in(path.steps), key=lambda step: length([step]))
+    sleep = max(sleeps_in(path.steps, "sleep"), key=lambda step: length([step]))
     assert length([sleep]) > 55 * UNIT
     assert sleep.actor.name.startswith("setTimeout in")
     assert sleep.actor.name in beside(path)
@@ -142,27 +133,27 @@ def test_a_result_that_came_early_has_slack(scenes):
 
 
 def test_a_race_leads_to_its_winner(scenes):
-    assert names(sleeps_in(steps_of(scenes, "raced"), "rest")) == {"quick"}
+    assert names(sleeps_in(scenes.steps_of("raced"), "rest")) == {"quick"}
 
 
 def test_a_timer_that_was_started_early_has_all_its_time(scenes):
-    steps = steps_of(scenes, "startedEarly")
+    steps = scenes.steps_of("startedEarly")
     assert not sleeps_in(steps, "rest")
-    assert length(sleeps_in(steps)) > 55 * UNIT
+    assert length(sleeps_in(steps, "sleep")) > 55 * UNIT
 
 
 def test_a_promise_leads_to_whoever_resolved_it(scenes):
-    assert names(sleeps_in(steps_of(scenes, "handedOver"), "rest")) == {"producer"}
+    assert names(sleeps_in(scenes.steps_of("handedOver"), "rest")) == {"producer"}
 
 
 def test_a_chain_of_thens_is_one_task(scenes):
-    sleeps = [step for step in steps_of(scenes, "thenChain") if step.cause == "timer"]
+    sleeps = [step for step in scenes.steps_of("thenChain") if step.cause == "timer"]
     assert names(sleeps) == {"thenChain"}
     assert length(sleeps) > 70 * UNIT
 
 
 def test_an_overdue_timer_leads_to_the_code_that_blocked_the_loop(scenes):
-    steps = steps_of(scenes, "overdueTimer")
+    steps = scenes.steps_of("overdueTimer")
     asleep = sleeps_in(steps, "readSettings")
     busy = [step for step in steps if step.state == "running" and is_in(step, "blocker")]
     busy = [step for step in busy if step.via]
@@ -173,37 +164,40 @@ def test_an_overdue_timer_leads_to_the_code_that_blocked_the_loop(scenes):
     query = "SELECT function, line FROM samples JOIN stacks USING (stack_id) WHERE actor_id = ?"
     frames |= {(row.function, row.line) for row in scenes.rows(query, busy[0].actor.id)}
     for function in ("readSettings(units)", "crunchNumbers(units)", "hashPassword()"):
-        assert (function.partition("(")[0], line_of(f"function {function} {{")) in frames
+        assert (
+            function.partition("(")[0],
+            line_in(SCRIPT, f"function {function} {{"),
+        ) in frames
 
 
 def test_a_reply_that_lay_unread_leads_to_the_task_that_blocked_the_loop(scenes):
-    steps = steps_of(scenes, "lateReply")
+    steps = scenes.steps_of("lateReply")
     assert names(sleeps_in(steps, "queryDatabase")) == {"otherService"}
     blocked = sleeps_in(steps, "hog")
     assert (names(blocked), waiters(blocked)) == ({"hog"}, {("lateReply", "queue")})
 
 
 def test_a_refreshed_timer_is_not_overdue(scenes):
-    sleeps = [step for step in steps_of(scenes, "refreshedTimer") if not step.via]
+    sleeps = [step for step in scenes.steps_of("refreshedTimer") if not step.via]
     assert length(step for step in sleeps if step.cause == "timer") > 200 * MS + 15 * UNIT
 
 
 def test_a_job_queues_behind_those_in_the_pool(scenes):
-    ahead = [step for step in steps_of(scenes, "pooled") if step.actor.name == "pbkdf2"]
+    ahead = [step for step in scenes.steps_of("pooled") if step.actor.name == "pbkdf2"]
     assert waiters(ahead) == {("fs", "queue")}
     query = "SELECT name FROM actors WHERE parent_id = ? ORDER BY start_ns"
     assert scenes.column(query, scenes.actor("pooled").id)[:3] == ["pbkdf2", "pbkdf2", "fs"]
 
 
 def test_a_message_leads_into_its_worker_thread(scenes):
-    sleeps = sleeps_in(steps_of(scenes, "threaded"), "rest")
+    sleeps = sleeps_in(scenes.steps_of("threaded"), "rest")
     assert {(step.actor.name, step.evidence) for step in sleeps} == {("render", "observed")}
     assert length(sleeps) > 35 * UNIT
 
 
 @pytest.mark.parametrize("scene", ["subprocess", "syncSubprocess"])
 def test_a_subprocess_is_followed(scenes, scene):
-    assert "sleep" in names(step for step in steps_of(scenes, scene) if step.cause == "timer")
+    assert "sleep" in names(step for step in scenes.steps_of(scene) if step.cause == "timer")
 
 
 def stall(node, folder, kind, mode, pool):
@@ -214,7 +208,7 @@ def stall(node, folder, kind, mode, pool):
 def test_a_blocked_loop_is_found(node, folder):
     broken = stall(node, folder, "blocked-loop", "broken", 4)
     assert any("signIn" in text and "ticker" in text for text in findings(broken, "blocked-loop"))
-    wait = sleeps_in(steps_of(broken, "ticker"), "readSettings")[0]
+    wait = sleeps_in(broken.steps_of("ticker"), "readSettings")[0]
     assert (wait.actor.name, wait.stack[0].file) == ("signIn", str(PROGRAMS / "stalls.mjs"))
     fixed = stall(node, folder, "blocked-loop", "fixed", 4)
     # A busy machine stalls any loop.
