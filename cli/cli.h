@@ -18,7 +18,7 @@ struct command {
 
 extern const struct command record_command, report_command, path_command, requests_command,
     locks_command, serve_command, sql_command, export_command, whatif_command, experiment_command,
-    diff_command, doctor_command;
+    diff_command, finish_command, doctor_command;
 
 // options.c
 
@@ -30,6 +30,8 @@ bool parse_options(const struct command *command, const GOptionEntry *entries,
                    GError **error);
 void subject_choice_clear(struct subject_choice *choice);
 
+// analysis_open(), with advice if the user had to wait for an unfinished trace.
+struct analysis *open_trace(const char *path, GError **error);
 // For commands of the form `FILE [SUBJECT] [flags]`.
 struct analysis *open_subject(const struct command *command, const GOptionEntry *entries,
                               char **arguments, struct subject *subject, GError **error);
@@ -61,6 +63,10 @@ int finish_output(const struct command *command, FILE *out, struct analysis *ana
 void progress_to_terminal(void);
 // Before anything else is written there.
 void progress_erase(void);
+// Whether any work has taken long enough for that.
+bool progress_was_shown(void);
+// As nohup arranges for SIGHUP.
+bool is_ignored(int signal);
 // From now on a signal that ends the process first removes its temporary files.
 void stop_cleanly_at_signals(void);
 // What to say then; NULL for nothing.

@@ -98,7 +98,7 @@ static bool add_profile(GPtrArray *side, const char *path, struct subject_choice
                         GError **error)
 {
     struct subject subject;
-    g_autoptr(analysis_t) analysis = analysis_open(path, error);
+    g_autoptr(analysis_t) analysis = open_trace(path, error);
     if (!analysis)
         return false;
     if (subject_choose(analysis, choice, &subject, error))

@@ -89,7 +89,8 @@ static bool record_trials(const struct experiment *experiment, GError **error)
 {
     const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+        if (signals[i] != SIGHUP || !is_ignored(SIGHUP))
+            sigaction(signals[i], &(struct sigaction){.sa_handler = on_interrupt}, NULL);
     for (size_t i = 0; i < experiment->trials->len; i++) {
         double scale = g_array_index(experiment->trials, struct trial, i).scale;
         fprintf(stderr, "whywait: run %zu of %u, with %3.0f%% of the delay%c", i + 1,

@@ -14,7 +14,8 @@ static volatile sig_atomic_t is_drawn;
 static char *_Atomic last_words;
 static int64_t quiet_us;
 static int64_t began, next_draw; // 0 while there is no work
-static bool is_mid_line;         // of standard output, on a terminal
+static bool was_shown;
+static bool is_mid_line; // of standard output, on a terminal
 
 static void write_error(const char *text)
 {
@@ -58,8 +59,13 @@ static void show(const struct phase *phase)
     // The cursor goes back, so that what a later command of a pipeline prints starts at the margin.
     g_snprintf(line, sizeof(line), "%swhywait: %s%s (%d s)\r", erase, phase->doing, part,
                (int)((now - began) / G_USEC_PER_SEC));
-    is_drawn = true;
+    is_drawn = was_shown = true;
     write_error(line);
+}
+
+bool progress_was_shown(void)
+{
+    return was_shown;
 }
 
 // Results that appear are progress enough.
@@ -111,13 +117,19 @@ static void stop(int number)
     _exit(128 + number); // the first process of a container outlives that
 }
 
+bool is_ignored(int signal)
+{
+    struct sigaction action;
+    return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 void stop_cleanly_at_signals(void)
 {
-    struct sigaction action = {.sa_handler = stop}, inherited;
+    struct sigaction action = {.sa_handler = stop};
     sigfillset(&action.sa_mask);
     const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
     for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
-        if (sigaction(signals[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+        if (!is_ignored(signals[i]))
             sigaction(signals[i], &action, NULL);
 }
 

@@ -1,11 +1,13 @@
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &record_command, &report_command,     &path_command, &requests_command,
-    &locks_command,  &serve_command,      &sql_command,  &export_command,
-    &whatif_command, &experiment_command, &diff_command, &doctor_command,
+    &record_command, &report_command, &path_command,   &requests_command, &locks_command,
+    &serve_command,  &sql_command,    &export_command, &whatif_command,   &experiment_command,
+    &diff_command,   &finish_command, &doctor_command,
 };
 
 static void print_usage(FILE *out)
@@ -22,6 +24,15 @@ static void print_usage(FILE *out)
           out);
 }
 
+// Otherwise a file of ours would get a closed stream's number, and our messages with it. The
+// stand-ins fail as closed streams do, and a launched command does not inherit them.
+static void occupy_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", (stream == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+}
+
 int main(int count, char **arguments)
 {
     const char *name = count > 1 ? arguments[1] : "";
@@ -35,6 +46,7 @@ int main(int count, char **arguments)
         return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
     }
     name = wants_help ? arguments[2] : name;
+    occupy_closed_streams();
     stop_cleanly_at_signals();
     progress_to_terminal();
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)

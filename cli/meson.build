@@ -17,6 +17,7 @@ cli_sources = cli_reader_sources + files(
   'delays.c',
   'doctor.c',
   'experiment.c',
+  'finish.c',
   'main.c',
   'record.c',
   'serve.c',

@@ -70,6 +70,18 @@ void subject_choice_clear(struct subject_choice *choice)
     g_free((char *)choice->request);
 }
 
+struct analysis *open_trace(const char *path, GError **error)
+{
+    struct analysis *analysis = analysis_open(path, error);
+    if (analysis && analysis->scratch && progress_was_shown()) {
+        g_autofree char *advice = g_strdup_printf(
+            "%s is unfinished, so each command finishes a copy; `whywait finish` does that once",
+            path);
+        tell(advice);
+    }
+    return analysis;
+}
+
 struct analysis *open_subject(const struct command *command, const GOptionEntry *entries,
                               char **arguments, struct subject *subject, GError **error)
 {
@@ -81,7 +93,7 @@ struct analysis *open_subject(const struct command *command, const GOptionEntry 
         fail_usage(error, "%s needs one trace file", command->name);
         return NULL;
     }
-    g_autoptr(analysis_t) analysis = analysis_open(words[1], error);
+    g_autoptr(analysis_t) analysis = open_trace(words[1], error);
     return analysis && subject_choose(analysis, choice, subject, error) ? g_steal_pointer(&analysis)
                                                                         : NULL;
 }

@@ -108,24 +108,29 @@ static bool choose_target(const struct flags *flags, char **operands, GArray *pi
                               (!more_pids || parse_pids(operands, pids, error)));
 }
 
-static bool finish_and_report(const char *path, GError **error)
+#define UNFINISHED_ADVICE "it opens as it is, and faster after `whywait finish`"
+
+static bool finish(const char *path, GError **error)
 {
-    g_autofree char *if_stopped = g_strdup_printf(
-        "stopped. %s is recorded but not finished: it still opens, only more slowly", path);
+    g_autofree char *if_stopped =
+        g_strdup_printf("stopped. %s is recorded but not finished: " UNFINISHED_ADVICE, path);
     tell_if_stopped(if_stopped);
     bool finished = finish_trace(path, error);
     tell_if_stopped(NULL);
-    if (!finished) {
+    if (!finished)
         g_prefix_error(error, "%s is recorded, but could not be finished: ", path);
-        return false;
-    }
+    return finished;
+}
+
+static bool report(const char *path, GError **error)
+{
     struct subject subject;
     g_autoptr(analysis_t) analysis = analysis_open(path, error);
     if (!analysis || !subject_choose(analysis, (struct subject_choice){0}, &subject, error))
         return false;
-    g_autofree char *report = report_document(analysis, subject);
+    g_autofree char *document = report_document(analysis, subject);
     fputc('\n', stderr);
-    print_report(stderr, report, path);
+    print_report(stderr, document, path);
     fputs("\nTo see the graph: whywait serve", stderr);
     print_word(stderr, path);
     fputc('\n', stderr);
@@ -137,18 +142,27 @@ static int record(const struct command *command, const struct flags *flags, char
     g_autoptr(GError) error = NULL;
     g_autoptr(GArray) pids = g_array_new(false, false, sizeof(int));
     struct recording_options options = {.output = flags->output ?: "trace.db", .tell = tell};
-    struct recording_result result = {.status = STATUS_OWN_FAILURE};
     g_autoptr(GArray) delays = parse_delays(flags->delays, &error);
     options.delays = delays;
-    if (delays && choose_target(flags, operands, pids, &options, &error) &&
-        parse_limits(flags, &options, &error) && choose_spans(flags->spans, &options, &error) &&
-        record_trace(&options, &result, &error) &&
-        !(finish_and_report(options.output, &error) &&
-          (!flags->open || serve_until_stopped(options.output, NULL, 0, true, stderr, &error))))
-        result.status = STATUS_OWN_FAILURE;
-    if (error)
+    if (!delays || !choose_target(flags, operands, pids, &options, &error) ||
+        !parse_limits(flags, &options, &error) || !choose_spans(flags->spans, &options, &error)) {
         complain(command, error);
-    return result.status;
+        return STATUS_OWN_FAILURE;
+    }
+    struct recording_result result;
+    bool recorded = record_trace(&options, &result, &error);
+    bool finished = recorded && finish(options.output, &error);
+    trace_file_release(&result.file);
+    if (finished && report(options.output, &error) &&
+        (!flags->open || serve_until_stopped(options.output, NULL, 0, true, stderr, &error)))
+        return result.status;
+    complain(command, error);
+    if (result.has_trace && !finished) {
+        g_autofree char *advice =
+            g_strdup_printf("%s has what was recorded: " UNFINISHED_ADVICE, options.output);
+        tell(advice);
+    }
+    return recorded ? STATUS_OWN_FAILURE : result.status;
 }
 
 static int run(const struct command *command, char **arguments)

@@ -105,15 +105,15 @@ static void print_requests(const char *text)
     puts("\nTo explain one: whywait report FILE --request ID|slowest|p99|p50[@GROUP]");
 }
 
-static struct analysis *open_trace(char **operands, const char *task, const char *group,
-                                   GError **error)
+static struct analysis *open_checked(char **operands, const char *task, const char *group,
+                                     GError **error)
 {
     if (g_strv_length(operands) != 1)
         fail_usage(error, "requests needs one trace file");
     else if (task && group)
         fail_usage(error, "give --task or --group, not both");
     else
-        return analysis_open(operands[0], error);
+        return open_trace(operands[0], error);
     return NULL;
 }
 
@@ -132,7 +132,7 @@ static int run(const struct command *command, char **arguments)
     g_auto(GStrv) words = g_strdupv(arguments);
     if (!parse_options(command, entries, NULL, false, &words, &error))
         return complain(command, error);
-    g_autoptr(analysis_t) analysis = open_trace(words + 1, task, group, &error);
+    g_autoptr(analysis_t) analysis = open_checked(words + 1, task, group, &error);
     PHASE("profiling the requests");
     g_autofree char *document = analysis ? requests_document(analysis, task, group, &error) : NULL;
     if (!document)

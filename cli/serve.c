@@ -59,7 +59,7 @@ static char *compare_with(char **baselines, struct analysis *analysis, GError **
     g_autoptr(GPtrArray) before = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
     g_autoptr(GPtrArray) after = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
     for (; *baselines; baselines++) {
-        g_autoptr(analysis_t) baseline = analysis_open(*baselines, error);
+        g_autoptr(analysis_t) baseline = open_trace(*baselines, error);
         if (!baseline || !add_profile(before, baseline, error))
             return NULL;
     }
@@ -72,7 +72,7 @@ static char *compare_with(char **baselines, struct analysis *analysis, GError **
 bool serve_until_stopped(const char *path, char **baselines, unsigned port, bool in_browser,
                          FILE *url_out, GError **error)
 {
-    g_autoptr(analysis_t) analysis = analysis_open(path, error);
+    g_autoptr(analysis_t) analysis = open_trace(path, error);
     g_autofree char *diff = analysis && baselines ? compare_with(baselines, analysis, error) : NULL;
     if (!analysis || *error)
         return false;
@@ -84,7 +84,8 @@ bool serve_until_stopped(const char *path, char **baselines, unsigned port, bool
     sigemptyset(&stopping);
     sigaddset(&stopping, SIGINT);
     sigaddset(&stopping, SIGTERM);
-    sigaddset(&stopping, SIGHUP);
+    if (!is_ignored(SIGHUP))
+        sigaddset(&stopping, SIGHUP);
     sigprocmask(SIG_BLOCK, &stopping, NULL);
     struct server *server = server_start(analysis->path, diff, port, error);
     if (!server)

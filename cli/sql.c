@@ -159,7 +159,7 @@ static int run(const struct command *command, char **arguments)
             fail_usage(&error, "choose --json or --csv, not both");
     }
     g_autofree char *query = error ? NULL : read_query(words[2], &error);
-    g_autoptr(analysis_t) analysis = error ? NULL : analysis_open(words[1], &error);
+    g_autoptr(analysis_t) analysis = error ? NULL : open_trace(words[1], &error);
     g_autoptr(sqlite3_stmt) row = analysis ? guarded_prepare(analysis->db, query, &error) : NULL;
     if (!row)
         return complain(command, error);

@@ -17,7 +17,6 @@
 #include "collector/runtimes/delay/delay.h"
 #include "collector/runtimes/span/span.h"
 #include "collector/scope.h"
-#include "collector/trace_file.h"
 #include "collector/translate.h"
 #include "store/trace.h"
 
@@ -32,6 +31,7 @@ struct recorder {
     struct host *host;
     struct lock_counts *lock_counts; // or NULL
     struct probes *probes;
+    struct trace_file file;
     struct writer *writer;
     struct translator *translator;
     int signals;
@@ -56,6 +56,10 @@ static void prepare_process(struct recorder *recorder)
     const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD};
     for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
         sigaddset(&handled, signals[i]);
+    // A blocked signal is queued even if nohup has it ignored.
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
+        sigdelset(&handled, SIGHUP);
     sigprocmask(SIG_BLOCK, &handled, &recorder->old_mask);
     recorder->signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
     signal(SIGPIPE, SIG_IGN);
@@ -66,18 +70,22 @@ static void prepare_process(struct recorder *recorder)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
 }
 
-static void handle_signals(struct recorder *recorder)
+// Returns whether any asked to stop.
+static bool handle_signals(struct recorder *recorder)
 {
     struct signalfd_siginfo signal;
+    bool asked = false;
     while (read(recorder->signals, &signal, sizeof(signal)) == sizeof(signal)) {
         if (signal.ssi_signo == SIGCHLD)
             continue;
+        asked = true;
         // The command decides what a signal means. The terminal's have reached it already.
         if (!recorder->options->command)
             recorder->stop_requested = true;
         else if (recorder->launch.pid && signal.ssi_code != SI_KERNEL)
             kill(recorder->launch.pid, (int)signal.ssi_signo);
     }
+    return asked;
 }
 
 static void describe_capture(struct recorder *recorder)
@@ -99,16 +107,12 @@ static void describe_capture(struct recorder *recorder)
 static bool open_trace(struct recorder *recorder, GError **error)
 {
     const struct recording_options *options = recorder->options;
-    g_autofree char *reserved = trace_file_reserve(options->output, error);
     g_autofree char *kept_as = NULL;
-    if (!reserved)
-        return false;
     // No earlier trace is moved for a command that cannot run.
-    if ((options->command && !launch_check(&recorder->launch, options->command[0], error)) ||
-        !trace_file_claim(reserved, options->output, &kept_as, error)) {
-        g_unlink(reserved);
+    if (!trace_file_reserve(&recorder->file, options->output, error) ||
+        (options->command && !launch_check(&recorder->launch, options->command[0], error)) ||
+        !trace_file_claim(&recorder->file, options->output, &kept_as, error))
         return false;
-    }
     if (kept_as)
         tell(recorder, "the earlier %s is now %s", options->output, kept_as);
     recorder->writer = writer_new(options->output, error);
@@ -162,9 +166,12 @@ static bool start(struct recorder *recorder, GError **error)
              probes_sampling_failure(recorder->probes));
     if (options->command)
         translator_expect(recorder->translator, recorder->launch.pid, options->command[0]);
+    if (!writer_commit(recorder->writer, error)) {
+        g_prefix_error(error, "cannot write %s: ", options->output);
+        return false;
+    }
     // Last, so that none of the setting up competes with the command.
-    return writer_commit(recorder->writer, error) &&
-           (!options->command || launch_release(&recorder->launch, options->command[0], error));
+    return !options->command || launch_release(&recorder->launch, options->command[0], error);
 }
 
 // Returns whether the ring is empty.
@@ -180,6 +187,11 @@ static bool collect(struct recorder *recorder, bool thorough)
 static bool commit(struct recorder *recorder, uint64_t up_to_ns, GError **error)
 {
     struct db *db = writer_db(recorder->writer);
+    if (!trace_file_is_at(&recorder->file, recorder->options->output))
+        return fail(error,
+                    "recording stopped, because %s was moved or deleted; choose a safer place "
+                    "with -o",
+                    recorder->options->output);
     if (up_to_ns)
         trace_set(db, "duration_ns", DB_INT(trace_time(recorder->translator, up_to_ns)));
     trace_set(db, "lost_stacks", DB_INT(probes_lost_stacks(recorder->probes)));
@@ -236,6 +248,11 @@ static void warn_of_names(struct recorder *recorder)
     recorder->checked_names = true;
 }
 
+static bool is_interrupted(void *recorder)
+{
+    return handle_signals(recorder);
+}
+
 static bool run(struct recorder *recorder, GError **error)
 {
     uint64_t now = monotonic_ns(), committed = now, checked = now, drained = 0, reaped = 0;
@@ -270,9 +287,12 @@ static bool run(struct recorder *recorder, GError **error)
     delays_report(recorder->host);
     translator_store_overhead(recorder->translator);
     trace_set(writer_db(recorder->writer), "complete", DB_INT(true));
+    handle_signals(recorder); // those so far were meant for the recording
     if (!commit(recorder, end, error))
         return false;
-    translator_finish(recorder->translator);
+    if (!translator_finish(recorder->translator, is_interrupted, recorder))
+        host_warn(recorder->host,
+                  "the search for source lines was interrupted, so some frames have none");
     return commit(recorder, end, error);
 }
 
@@ -288,7 +308,8 @@ static void wait_for_command(struct recorder *recorder)
 bool record_trace(const struct recording_options *options, struct recording_result *result,
                   GError **error)
 {
-    struct recorder recorder = {.options = options, .host = host_new(options->tell), .signals = -1};
+    struct recorder recorder = {
+        .options = options, .host = host_new(options->tell), .file.descriptor = -1, .signals = -1};
     if (options->spans)
         spans_choose(recorder.host, options->spans);
     recorder.lock_counts = options->count_locks ? lock_counts_new(options->tell) : NULL;
@@ -317,12 +338,14 @@ bool record_trace(const struct recording_options *options, struct recording_resu
         close(recorder.signals);
         sigprocmask(SIG_SETMASK, &recorder.old_mask, NULL);
     }
-    if (!started && recorder.writer)
+    bool is_in_place = trace_file_is_at(&recorder.file, options->output);
+    if (!started && is_in_place)
         g_unlink(options->output); // it holds nothing
     bool never_ran = !started && (recorder.launch.status == STATUS_NOT_FOUND ||
                                   recorder.launch.status == STATUS_CANNOT_RUN);
     *result = (struct recording_result){.status = recorded || never_ran ? recorder.launch.status
                                                                         : STATUS_OWN_FAILURE,
-                                        .has_trace = started};
+                                        .has_trace = started && is_in_place,
+                                        .file = recorder.file};
     return recorded;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/counters.h"
+#include "collector/trace_file.h"
 
 enum { MOST_SPANS = 16 };
 
@@ -26,8 +27,9 @@ struct recording_options {
 };
 
 struct recording_result {
-    int status;     // the command's, or the shell's for one that could not run
-    bool has_trace; // even after a failure, what was written opens
+    int status;             // the command's, or the shell's for one that could not run
+    bool has_trace;         // even after a failure, what was written opens
+    struct trace_file file; // to be released once the trace is finished
 };
 
 // Drops the process's privileges on the way. Returns once the command, if any, has ended.

@@ -9,6 +9,7 @@
 #include "collector/source_lines.h"
 #include "collector/symbol_list.h"
 #include "store/id_map.h"
+#include "store/progress.h"
 
 // How far up a stack the function that gives a futex its meaning can be.
 enum { PURPOSE_DEPTH = 6 };
@@ -335,24 +336,57 @@ static void name_from_source(struct stacks *stacks, struct module *module,
         writer_frames(stacks->writer, id, frames, sources->len);
 }
 
+struct line_search {
+    bool (*should_stop)(void *data);
+    void *data;
+    int64_t done, total; // points
+};
+
+static bool goes_on(const struct line_search *search)
+{
+    progress_at(search->done, search->total);
+    return !search->should_stop(search->data);
+}
+
 static gboolean needs_source(void *address G_GNUC_UNUSED, void *point, void *unused G_GNUC_UNUSED)
 {
     return !((struct point *)point)->is_go;
 }
 
-static void name_module(struct stacks *stacks, struct module *module)
+static bool add_lines_of(struct stacks *stacks, struct module *module, struct line_search *search)
 {
-    bool needed = module->points && g_hash_table_find(module->points, needs_source, NULL);
-    if (!needed || !module_dwarf(module))
-        return;
+    if (!goes_on(search))
+        return false;
+    if (!g_hash_table_find(module->points, needs_source, NULL) || !module_dwarf(module)) {
+        search->done += g_hash_table_size(module->points);
+        return true;
+    }
     struct source_lines *lines = source_lines_new(module);
+    bool going = true;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, module->points);
-    for (void *address, *point; g_hash_table_iter_next(&iterator, &address, &point);)
+    for (void *address, *point;
+         g_hash_table_iter_next(&iterator, &address, &point) && (going = goes_on(search));
+         search->done++)
         if (needs_source(address, point, NULL))
             name_from_source(stacks, module, lines, GPOINTER_TO_SIZE(address),
                              ((struct point *)point)->id);
     source_lines_free(lines);
+    return going;
+}
+
+bool stacks_add_lines(struct stacks *stacks, bool (*should_stop)(void *data), void *data)
+{
+    PHASE("looking up source lines");
+    struct module **modules = (struct module **)stacks->modules->all->pdata;
+    size_t count = stacks->modules->all->len;
+    struct line_search search = {.should_stop = should_stop, .data = data};
+    for (size_t i = 0; i < count; i++)
+        search.total += modules[i]->points ? g_hash_table_size(modules[i]->points) : 0;
+    for (size_t i = 0; i < count; i++)
+        if (modules[i]->points && !add_lines_of(stacks, modules[i], &search))
+            return false;
+    return true;
 }
 
 // The frames of the tracing itself, and those that every system call has.
@@ -409,10 +443,8 @@ static int open_late_perf_map(struct stacks *stacks, const struct address_space 
     return file;
 }
 
-void stacks_name_fully(struct stacks *stacks)
+void stacks_name_listed(struct stacks *stacks)
 {
-    for (size_t i = 0; i < stacks->modules->all->len; i++)
-        name_module(stacks, stacks->modules->all->pdata[i]);
     for (size_t i = 0; i < stacks->jit_spaces->len; i++) {
         struct address_space *space = stacks->jit_spaces->pdata[i];
         int file = space->perf_map >= 0 ? space->perf_map : open_late_perf_map(stacks, space);

@@ -32,4 +32,7 @@ enum lock_style stacks_lock_style(struct stacks *stacks, uint32_t stack);
 // A stack of the one frame that a return address leads to, or 0.
 uint32_t stacks_of_caller(struct stacks *stacks, struct address_space *space, uint64_t address);
 
-void stacks_name_fully(struct stacks *stacks);
+// Names the frames of the kernel and of JIT-compiled code.
+void stacks_name_listed(struct stacks *stacks);
+// Adds files, lines and inlined frames. Returns false if `should_stop` cut that short.
+bool stacks_add_lines(struct stacks *stacks, bool (*should_stop)(void *data), void *data);

@@ -117,13 +117,14 @@ void translator_store_overhead(struct translator *translator)
     overhead_store(translator->overhead, writer_db(translator->writer));
 }
 
-void translator_finish(struct translator *translator)
+bool translator_finish(struct translator *translator, bool (*should_stop)(void *data), void *data)
 {
     host_finish(translator->host);
     if (translator->locks->counts)
         lock_counts_store(translator->locks->counts, translator);
-    stacks_name_fully(translator->stacks);
+    stacks_name_listed(translator->stacks);
     kernel_locks_finish(translator);
+    return stacks_add_lines(translator->stacks, should_stop, data);
 }
 
 struct event event_at(const struct translator *translator, const struct record *record,

@@ -36,5 +36,6 @@ void translator_stop_at(struct translator *translator, uint64_t ns);
 // The time of the latest record.
 uint64_t translator_reached(const struct translator *translator);
 void translator_store_overhead(struct translator *translator);
-// Looks up what was too slow to look up while the program ran.
-void translator_finish(struct translator *translator);
+// Looks up what was too slow to look up while the program ran. Returns false if `should_stop` cut
+// that short, which loses only source lines and inlined frames.
+bool translator_finish(struct translator *translator, bool (*should_stop)(void *data), void *data);

@@ -15,6 +15,8 @@
 enum { MAX_CONNECTIONS = 256, IDLE_SECONDS = 30, ANSWER_SECONDS = 120, TOKEN_BYTES = 16 };
 // A request's line and headers must fit, and the line may hold a query.
 enum { CONNECTION_BYTES = 256 << 10 };
+// For all requests together. A stranger's view can ask for any amount.
+enum { SQL_MEMORY_BYTES = 1 << 30 };
 
 struct server {
     struct MHD_Daemon *daemon;
@@ -194,6 +196,7 @@ struct server *server_start(const char *trace_path, const char *diff, unsigned p
     int listener = listen_on_loopback(&port, error);
     if (listener < 0)
         return NULL;
+    sqlite3_hard_heap_limit64(SQL_MEMORY_BYTES);
     struct server *server = g_new0(struct server, 1);
     for (size_t i = 0; i < sizeof(secret); i++)
         g_snprintf(server->token + 2 * i, 3, "%02x", secret[i]);

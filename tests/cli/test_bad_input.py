@@ -1,6 +1,7 @@
 import pytest
 
 READERS = [["report"], ["path"], ["sql", "select 1"], ["export", "--format=dag"], ["serve"]]
+READERS += [["finish"]]
 
 
 @pytest.mark.parametrize("command", READERS)

@@ -5,10 +5,11 @@ import pty
 import re
 import select
 import signal
+import sqlite3
 import subprocess
 import termios
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -131,6 +132,11 @@ def test_short_work_and_dumb_terminals_get_none(start, terminal, unfinished, var
         assert (terminal.everything(process), process.returncode) == (b"", 0)
 
 
+def test_whoever_waited_for_an_unfinished_trace_is_told_how_not_to(start, terminal, unfinished):
+    with start("report", unfinished) as process:
+        assert b"`whywait finish` does that once" in terminal.everything(process)
+
+
 def test_a_pipe_gets_none(start, unfinished):
     with start("report", unfinished, stderr=subprocess.PIPE) as process:
         assert (process.communicate()[1], process.returncode) == (b"", 0)
@@ -157,6 +163,22 @@ def test_an_interrupted_finish_leaves_only_the_trace(start, terminal, unfinished
     assert process.returncode == -number
     assert not list(scratch.iterdir())
     assert unfinished.read_bytes() == recorded
+
+
+def test_finish_keeps_links_and_modes_and_is_done_once(whywait, unfinished, scratch):
+    link = scratch / "link"
+    link.symlink_to(unfinished)
+    unfinished.chmod(0o640)
+    journal = unfinished.with_name(f"{unfinished.name}-journal")
+    journal.touch()
+    assert whywait.text("finish", link) == ""
+    assert not journal.exists()
+    finished = unfinished.stat()
+    assert (link.is_symlink(), finished.st_mode & 0o777) == (True, 0o640)
+    with closing(sqlite3.connect(unfinished)) as db:
+        assert db.execute("SELECT value FROM capture WHERE key = 'finished'").fetchall() == [(1,)]
+    whywait.text("finish", unfinished)
+    assert unfinished.stat().st_ino == finished.st_ino
 
 
 def test_an_interrupted_export_keeps_the_earlier_one(start, terminal, trace, scratch):

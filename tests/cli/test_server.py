@@ -1,5 +1,7 @@
 import json
+import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -84,3 +86,21 @@ def test_a_port_in_use_is_named(whywait, trace):
         assert f"port {port}: Address already in use" in whywait.refusal(
             "serve", trace, "--port", port
         )
+
+
+def test_a_query_cannot_take_all_memory(client):
+    columns = ", ".join(f"zeroblob({60_000_000 + i}) || ''" for i in range(20))
+    response, body = client.get("/api/query", sql=f"select {columns}")
+    assert (response.status, json.loads(body)["error"]) == (400, "out of memory")
+    assert client.document("query", sql="select 1")["rows"] == [[1]]
+
+
+def test_under_nohup_a_hangup_does_not_stop_the_server(whywait, trace):
+    command = ["nohup", whywait.binary, "serve", trace, "--port", "0", "--no-open"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as server:
+        server.stdout.readline()
+        server.send_signal(signal.SIGHUP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            server.wait(0.2)
+        server.terminate()
+        assert server.wait(30) == 0

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import termios
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,7 @@ def test_a_full_disk_stops_the_recording_and_what_was_written_opens(folder):
     result = run(*prefix, WHYWAIT, "record", "-o", disk / "full.db", "--", *slow_start)
     assert (result.returncode, result.stdout) == (125, "end\n")
     assert "recording stopped" in result.stderr and "full" in result.stderr
+    assert "has what was recorded" in result.stderr
     assert "its end is missing" in succeed(WHYWAIT, "report", copy / "full.db")
 
 
@@ -163,27 +165,77 @@ def test_an_interactive_program_can_be_suspended_resumed_and_interrupted(folder)
     assert Trace(path).capture["complete"] == 1
 
 
-def test_an_interrupted_finish_leaves_a_trace_that_opens(tmp_path):
-    path = tmp_path / "trace.db"
+@contextmanager
+def recording_on_a_terminal(path, *arguments):
+    """While the terminal's output is held, the recorder stays at its next line of progress."""
     terminal, other_end = pty.openpty()
-    # With the terminal's output held, the recorder stays at its first line of progress.
-    termios.tcflow(other_end, termios.TCOOFF)
+
+    def hold(held):
+        termios.tcflow(other_end, termios.TCOOFF if held else termios.TCOON)
+
     with subprocess.Popen(
-        [WHYWAIT, "record", "-o", path, "--", "sleep", "0.02"],
+        [WHYWAIT, "record", "-o", path, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
         stderr=other_end,
         env=os.environ | {"TERM": "xterm", "WHYWAIT_PROGRESS_MS": "0"},
     ) as recorder:
         try:
-            wait_until(lambda: path.exists() and list(tmp_path.glob("trace.db.??????")))
-            recorder.terminate()
-            termios.tcflow(other_end, termios.TCOON)
-            expect(terminal, b"is recorded but not finished")
-            assert recorder.wait(PATIENCE_S) == -signal.SIGTERM
+            yield recorder, terminal, hold
         finally:
             recorder.kill()
             os.close(terminal)
             os.close(other_end)
+
+
+def test_an_interrupted_search_for_lines_loses_only_lines(tmp_path):
+    path = tmp_path / "trace.db"
+    command = ["sh", "-c", '"$0" napper 20 >/dev/null; echo; read go', WORKLOADS / "job"]
+    complete = "select value from capture where key = 'complete'"
+    with recording_on_a_terminal(path, "--", *command) as (recorder, terminal, hold):
+        recorder.stdout.readline()
+        hold(True)
+        recorder.stdin.close()
+        wait_until(lambda: run("sqlite3", "-readonly", path, complete).stdout == "1\n")
+        recorder.terminate()
+        hold(False)
+        for text in b"looking up source lines", b"was interrupted", b"whywait serve":
+            expect(terminal, text)
+        assert recorder.wait(PATIENCE_S) == 1  # that of `read`
+    trace = Trace(path)
+    (nap,) = (wait for wait in trace.waits("napper") if wait.cause == "timer")
+    (main,) = (frame for frame in trace.frames(nap.stack_id) if frame.function == "main")
+    assert main.line is None
+    assert "source lines was interrupted" in succeed(WHYWAIT, "report", path)
+
+
+def test_an_interrupted_finish_leaves_a_trace_that_opens(tmp_path):
+    path = tmp_path / "trace.db"
+    with recording_on_a_terminal(path, "-d", "50ms", "--", "cat") as (recorder, terminal, hold):
+        expect(terminal, b"waiting for cat to end")
+        hold(True)
+        recorder.stdin.close()
+        wait_until(lambda: list(tmp_path.glob("trace.db.??????")))
+        recorder.terminate()
+        hold(False)
+        expect(terminal, b"is recorded but not finished")
+        assert recorder.wait(PATIENCE_S) == -signal.SIGTERM
     assert list(tmp_path.iterdir()) == [path]
     facts = "select key, value from capture where key in ('complete', 'finished')"
     assert succeed("sqlite3", path, facts) == "complete|1\n"
-    assert "sleep" in succeed(WHYWAIT, "sql", path, "select name from actors").split()
+    assert "cat" in succeed(WHYWAIT, "sql", path, "select name from actors").split()
+
+
+def test_a_killed_recorders_trace_can_be_finished_for_good(tmp_path):
+    path = tmp_path / "trace.db"
+    query = "select name from actors"
+    with started(WHYWAIT, "record", "-o", path, "--", "cat") as recorder:
+        wait_until(lambda: "cat" in run(WHYWAIT, "sql", path, query).stdout)
+        assert "still recording" in run(WHYWAIT, "finish", path).stderr
+        recorder.kill()
+        recorder.wait()
+    succeed(WHYWAIT, "finish", path)
+    assert list(tmp_path.iterdir()) == [path]
+    trace = Trace(path)
+    assert (trace.capture["complete"], trace.column(query)) == (0, ["cat"])
+    assert path.stat().st_mode & 0o777 == 0o600

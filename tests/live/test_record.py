@@ -4,6 +4,7 @@ import json
 import os
 import pwd
 import signal
+import subprocess
 
 import pytest
 from harness import WHYWAIT, WORKLOADS, Trace, in_private_mounts, record, run, started, succeed
@@ -94,6 +95,46 @@ def test_the_command_does_not_run_if_the_trace_cannot_be_written(folder):
     result = run(WHYWAIT, "record", "-o", folder / "missing/trace.db", "--", "echo", "ran")
     assert result.returncode == 125
     assert "missing/trace.db: No such file" in only_message(result)
+
+
+def test_a_trace_that_is_being_recorded_is_not_taken_over(tmp_path):
+    second = [WHYWAIT, "record", "--", "echo", "ran"]
+    trace = record(tmp_path / "trace.db", *second, status=125)
+    assert trace.output == ""
+    assert "another whywait is still recording to trace.db" in trace.errors
+    assert trace.capture["complete"] == 1
+    assert list(tmp_path.iterdir()) == [trace.file]
+
+
+def test_a_command_that_replaces_the_trace_keeps_its_own_file(tmp_path):
+    script = "rm trace.db*; echo mine >trace.db"
+    result = run(WHYWAIT, "record", "--", "sh", "-c", script, cwd=tmp_path)
+    assert result.returncode == 125
+    assert "trace.db was moved or deleted" in result.stderr.splitlines()[-1]
+    assert (tmp_path / "trace.db").read_text() == "mine\n"
+
+
+def test_closed_streams_stay_closed_and_do_no_harm(tmp_path):
+    path = tmp_path / "trace.db"
+    path.write_text("an earlier trace, whose move is announced")
+    closing = ["sh", "-c", 'exec "$@" <&- 2>&-', "sh"]
+    script = "test -e /proc/$$/fd/0 || test -e /proc/$$/fd/2 || echo closed"
+    assert record(path, "sh", "-c", script, prefix=closing).output == "closed\n"
+
+
+def test_under_nohup_a_hangup_does_not_stop_an_attached_capture(tmp_path):
+    path = tmp_path / "trace.db"
+    with (
+        started("cat") as program,
+        started("nohup", WHYWAIT, "record", "-o", path, "-p", program.pid) as recorder,
+    ):
+        assert "press Ctrl-C" in recorder.stderr.readline()
+        recorder.send_signal(signal.SIGHUP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            recorder.wait(0.5)
+        program.stdin.close()
+        assert recorder.wait() == 0
+    assert Trace(path).actor("cat").exit_status == 0
 
 
 def test_doctor_approves_this_machine_and_looks_at_a_process():
