@@ -37,6 +37,7 @@ collector = declare_dependency(
       'counters.c',
       'debug_file.c',
       'files.c',
+      'job_control.c',
       'launch.c',
       'module.c',
       'names.c',

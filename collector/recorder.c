@@ -10,6 +10,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "collector/job_control.h"
 #include "collector/launch.h"
 #include "collector/locks/counts.h"
 #include "collector/privileges.h"
@@ -76,8 +77,11 @@ static bool handle_signals(struct recorder *recorder)
     struct signalfd_siginfo signal;
     bool asked = false;
     while (read(recorder->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-        if (signal.ssi_signo == SIGCHLD)
+        if (signal.ssi_signo == SIGCHLD) {
+            if (recorder->launch.pid)
+                follow_suspension(recorder->launch.pid);
             continue;
+        }
         asked = true;
         // The command decides what a signal means. The terminal's have reached it already.
         if (!recorder->options->command)

@@ -140,28 +140,51 @@ def expect(terminal, text):
         seen += os.read(terminal, 1)
 
 
-def test_an_interactive_program_can_be_suspended_resumed_and_interrupted(folder):
-    path = folder / "interactive.db"
+def converse_with_a_shell(*turns):
     terminal, other_end = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), other_end)
     shell = ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"]
     with subprocess.Popen(shell, **streams, env=os.environ | {"PS1": "ready>"}) as bash:
         try:
-            for typed, shown in [
-                (f"{WHYWAIT} record -o {path} -- tr a-z A-Z\n", b"\n"),
-                ("first\n", b"FIRST"),
-                ("\x1a", b"ready>"),
-                ("fg\n", b"tr a-z"),
-                ("second\n", b"SECOND"),
-                ("\x03", b"whywait serve"),
-                ("echo status=$?\n", b"status=130"),
-            ]:
+            for typed, shown in turns:
                 os.write(terminal, typed.encode())
                 expect(terminal, shown)
         finally:
             bash.send_signal(signal.SIGHUP)
             os.close(terminal)
             os.close(other_end)
+
+
+def test_an_interactive_program_can_be_suspended_resumed_and_interrupted(folder):
+    path = folder / "interactive.db"
+    converse_with_a_shell(
+        (f"{WHYWAIT} record -o {path} -- tr a-z A-Z\n", b"\n"),
+        ("first\n", b"FIRST"),
+        ("\x1a", b"ready>"),
+        ("fg\n", b"tr a-z"),
+        ("second\n", b"SECOND"),
+        ("\x03", b"whywait serve"),
+        ("echo status=$?\n", b"status=130"),
+    )
+    assert Trace(path).capture["complete"] == 1
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sh -c 'kill -TSTP $$; head -1 | tr a-z A-Z'",
+        "bash --norc -ic 'suspend; head -1 | tr a-z A-Z'",
+    ],
+    ids=["as a pager does", "in its own process group"],
+)
+def test_a_program_that_suspends_itself_gives_the_terminal_back(folder, command):
+    path = folder / "suspended.db"
+    converse_with_a_shell(
+        (f"{WHYWAIT} record -o {path} -- {command}\n", b"Stopped"),
+        ("fg\n", b"ready>"),
+        ("resumed\n", b"RESUMED"),
+        ("", b"whywait serve"),
+    )
     assert Trace(path).capture["complete"] == 1
 
 
