@@ -401,7 +401,10 @@ void go_on_record(struct go_process *process, struct moment at, const struct go_
     uint64_t site = record->pc - process->bias;
     enum go_event event = id_map_number(process->program->events, site);
     bool is_about_world = event == GO_EVENT_STOP_WORLD || event == GO_EVENT_START_WORLD;
-    if (!event || (!record->subject && !is_about_world))
+    bool is_about_current =
+        event == GO_EVENT_SEMAPHORE || event == GO_EVENT_POLL || event == GO_EVENT_GROUP_WAIT;
+    // Both are registers, which a program can set to anything.
+    if (!event || (!record->subject && !is_about_world) || (!record->current && is_about_current))
         return;
     struct hit hit; // not cleared, since few of its addresses are used
     hit.process = process;
