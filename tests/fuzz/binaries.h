@@ -10,3 +10,15 @@ bool check_unwinding(struct module *module, uint64_t address, const char *stack,
 void scribble(GString *input, GRand *random);
 
 #define ADDRESS_OF(image, part) (LOADED_AT + offsetof(typeof(image), part))
+
+// The smallest programs that go.c and tokio.c start from, for module_around().
+
+enum { GO_SEED_FUNCTIONS = 16, GO_SEED_FUNCTION_BYTES = 16 };
+// Returns the address of its first function.
+uint64_t append_go_seed(GString *input);
+
+struct tokio_seed {
+    uint64_t code, code_size, task_vtable, waker_vtable;
+};
+
+struct tokio_seed append_tokio_seed(GString *input);

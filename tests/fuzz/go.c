@@ -33,20 +33,29 @@ static void run(const char *input, size_t size)
     read_program(input, size);
 }
 
-static void begin(GString *input)
+static const char *const names[GO_SEED_FUNCTIONS] = {
+    "runtime.main",           "runtime.malg",
+    "runtime.gopark",         "runtime.goexit",
+    "runtime.corostart",      "runtime.semacquire1",
+    "runtime.gcAssistAlloc",  "runtime.gcStart",
+    "runtime.netpollblock",   "runtime.chansend",
+    "runtime.selectgo",       "runtime.runOneTimer",
+    "sync.(*Mutex).lockSlow", "sync.(*RWMutex).Lock",
+    "sync.(*WaitGroup).Wait", "sync.(*WaitGroup).Go.func1"};
+
+uint64_t append_go_seed(GString *input)
 {
-    enum { FUNCTIONS = 2, RECORD_WORDS = 22 };
+    enum { FUNCTIONS = GO_SEED_FUNCTIONS, RECORD_WORDS = 22, NAME_BYTES = 28 };
     struct {
         uint64_t module[48], header[9];
-        char names[32];
+        char names[4 + FUNCTIONS * NAME_BYTES];
         uint32_t units[2];
         char files[24];
         uint8_t values[8];
         uint32_t index[2 * FUNCTIONS + 2], records[FUNCTIONS][RECORD_WORDS];
         uint32_t data[8];
-        uint8_t code[32];
-    } image = {.names = "\0runtime.main\0runtime.malg",
-               .files = "/src/runtime/proc.go",
+        uint8_t code[FUNCTIONS * GO_SEED_FUNCTION_BYTES];
+    } image = {.files = "/src/runtime/proc.go",
                .values = {0, 2, 16},
                .data = {16, 14, 8},
                // ret; and lea rax, [rip - 256]; ret
@@ -67,18 +76,20 @@ static void begin(GString *input)
     image.header[0] = 0x08010000fffffff1;
     image.header[1] = FUNCTIONS;
     for (uint32_t i = 0; i <= FUNCTIONS; i++) {
-        image.index[2 * i] = 16 * i;
+        image.index[2 * i] = GO_SEED_FUNCTION_BYTES * i;
         image.index[2 * i + 1] = sizeof(image.index) + i * sizeof(image.records[0]);
     }
     for (uint32_t i = 0; i < FUNCTIONS; i++) {
         // Its name, its lists of sizes, files and lines, three more lists, and eight pieces of
         // data.
         const uint32_t record[RECORD_WORDS] = {
-            [1] = 1 + 13 * i, [4] = 1, 1, 1, 3, [10] = 8 << 24 | i, [13] = 1};
+            [1] = 1 + NAME_BYTES * i, [4] = 1, 1, 1, 3, [10] = 8 << 24 | (i == 1), [13] = 1};
         memcpy(image.records[i], record, sizeof(record));
+        g_strlcpy(image.names + record[1], names[i], NAME_BYTES);
     }
     g_string_append_len(input, (char *)&image, sizeof(image));
     g_assert(read_program(input->str, input->len) == FUNCTIONS);
+    return ADDRESS_OF(image, code);
 }
 
 static void grow(GString *input, GRand *random)
@@ -86,7 +97,7 @@ static void grow(GString *input, GRand *random)
     if (input->len)
         scribble(input, random);
     else
-        begin(input);
+        append_go_seed(input);
 }
 
 const struct target go_target = {"go", run, grow, .keeps_size = true};

@@ -56,7 +56,8 @@ STAND_IN(int, broker_open_mapped, struct broker *broker, const struct mapped_fil
 // The kernel writes the list of mappings, and the process all the others.
 STAND_IN(int, broker_open_process, struct broker *broker, int pid, enum process_file file)
 {
-    return file == PROCESS_MAPS ? -1 : file_holding(memory.bytes, memory.size);
+    size_t size = file == PROCESS_COMMAND ? MIN(memory.size, 64) : memory.size;
+    return file == PROCESS_MAPS ? -1 : file_holding(memory.bytes, size);
 }
 
 STAND_IN(char *, publish_file, const char *name, const char *contents, size_t size)
@@ -99,6 +100,25 @@ static void ignore(const char *message)
 {
 }
 #pragma GCC diagnostic pop
+
+// A writer that has failed still gives out numbers, and no longer needs its file.
+static struct writer *failed_writer(void)
+{
+    static struct writer *writer;
+    if (writer)
+        return writer;
+    g_autoptr(fixture_t) fixture = fixture_new();
+    assert_true(writer_commit(fixture->writer, NULL));
+    db_fail(writer_db(fixture->writer), "it is not needed");
+    return writer = g_steal_pointer(&fixture->writer);
+}
+
+// A trace takes far longer than the rest of a run, so a search makes one for only some inputs.
+static bool is_worth_a_trace(void)
+{
+    g_autoptr(GBytes) input = g_bytes_new_static(memory.bytes, memory.size);
+    return !g_getenv("WHYWAIT_FUZZ") || g_bytes_hash(input) % 7 == 0;
+}
 
 static void count_locks(struct machine *machine)
 {
@@ -145,9 +165,11 @@ static void launch(struct machine *machine)
 struct machine *machine_start(bool counts_locks)
 {
     struct machine *machine = g_new(struct machine, 1);
-    *machine = (struct machine){.fixture = fixture_new(), .host = host_new(ignore), .now_ns = 1};
-    machine->translator =
-        translator_new(machine->fixture->writer, NULL, machine->host, NULL, -1, 0);
+    *machine = (struct machine){.fixture = is_worth_a_trace() ? fixture_new() : NULL,
+                                .host = host_new(ignore),
+                                .now_ns = 1};
+    struct writer *writer = machine->fixture ? machine->fixture->writer : failed_writer();
+    machine->translator = translator_new(writer, NULL, machine->host, NULL, -1, 0);
     if (counts_locks)
         count_locks(machine);
     launch(machine);
@@ -170,26 +192,20 @@ void machine_finish(struct machine *machine)
     lock_counts_free(machine->counts);
     if (machine->counters)
         shmdt(machine->counters);
-    fixture_finish(machine->fixture);
+    if (machine->fixture)
+        fixture_finish(machine->fixture);
     fixture_free(machine->fixture);
     g_free(machine);
 }
 
-// A writer that has failed still gives out numbers, and no longer needs its file.
-static struct writer *failed_writer(void)
-{
-    g_autoptr(fixture_t) fixture = fixture_new();
-    assert_true(writer_commit(fixture->writer, NULL));
-    db_fail(writer_db(fixture->writer), "it is not needed");
-    return g_steal_pointer(&fixture->writer);
-}
-
 struct unrecorded *unrecorded_new(void)
 {
-    static struct writer *writer;
     static const uint64_t start_ns;
-    writer = writer ?: failed_writer();
+    struct writer *writer = failed_writer();
     struct unrecorded *process = g_new(struct unrecorded, 1);
+    process->host = host_new(ignore);
+    process->files = files_new(writer);
+    host_start(process->host, writer, process->files, NULL, NULL, &start_ns);
     task_sink_init(&process->sink, writer, &start_ns);
     process->tasks = tasks_new(&process->sink, FIRST_PID, "runtime");
     return process;
@@ -199,5 +215,7 @@ void unrecorded_free(struct unrecorded *process)
 {
     tasks_free(process->tasks);
     task_sink_clear(&process->sink);
+    host_free(process->host);
+    files_free(process->files);
     g_free(process);
 }

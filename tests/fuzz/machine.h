@@ -10,7 +10,7 @@
 enum { THREADS = 3, FIRST_PID = 5000000, PROGRAM_FILE = 1, PROGRAM_AT = 0x10000 };
 
 struct machine {
-    struct fixture *fixture;
+    struct fixture *fixture; // NULL if there is no trace
     struct host *host;
     struct translator *translator;
     struct lock_counts *counts;
@@ -21,7 +21,7 @@ struct machine {
 // What any process has at address 0. The bytes are not copied.
 void set_process_memory(const char *bytes, size_t size);
 
-// Launches the specimen as /node, with THREADS threads that are running.
+// Launches the specimen as /node, with THREADS threads that are running. Set its memory first.
 struct machine *machine_start(bool counts_locks);
 // Gives the record the next time, and translates it.
 void machine_send(struct machine *machine, struct record *record);
@@ -30,6 +30,8 @@ void machine_finish(struct machine *machine);
 
 // A process whose tasks and stacks get numbers, but go into no trace.
 typedef struct unrecorded {
+    struct host *host;
+    struct files *files;
     struct task_sink sink;
     struct tasks *tasks;
 } unrecorded_t;

@@ -22,6 +22,7 @@ foreach name : [
   'probes_memo',
   'probes_release',
   'probes_use_multi_links',
+  'program_find_sites',
   'publish_file',
 ]
   stand_ins += '-Wl,--wrap=' + name
@@ -44,6 +45,8 @@ fuzz = executable(
     'machine.c',
     'marks.c',
     'pages.c',
+    'probes_go.c',
+    'probes_tokio.c',
     'readers.c',
     'records.c',
     'tamper.c',

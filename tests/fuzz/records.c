@@ -118,6 +118,12 @@ static void describe_probe(const struct scene *scene, union any_record *record)
     // Node's probes count once its module has spoken.
     if (!of_header && runtime->cookie > PROBE_ON_MESSAGE)
         runtime->cookie = COOKIE_MARKS;
+    // Any process can register a buffer of marks under any adapter's number.
+    if (step->flags % 8 == 7) {
+        runtime->adapter = step->other % (ADAPTER_LIMIT + 1);
+        runtime->cookie = COOKIE_MARKS - step->choice % (COOKIE_MARKS - COOKIE_WRITES + 1);
+        runtime->size = sizeof(*runtime) + step->words[3] % sizeof(record->header.name);
+    }
 }
 
 static void describe(const struct scene *scene, union any_record *record)

@@ -16,7 +16,7 @@ struct target {
 
 extern const struct target events_target, rows_target, pages_target, typed_target, perf_map_target,
     symbol_target, elf_target, dwarf_target, unwind_target, records_target, marks_target, v8_target,
-    go_target, tokio_target;
+    go_target, tokio_target, probes_go_target, probes_tokio_target;
 // Ends with NULL.
 extern const struct target *const targets[];
 

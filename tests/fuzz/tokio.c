@@ -20,7 +20,7 @@ static void run(const char *input, size_t size)
     examine(input, size);
 }
 
-static void begin(GString *input)
+struct tokio_seed append_tokio_seed(GString *input)
 {
     enum { FUNCTIONS = 3, FUNCTION_BYTES = 64 };
     struct {
@@ -66,6 +66,8 @@ static void begin(GString *input)
     g_string_append_len(input, (char *)&image, sizeof(image));
     g_assert_cmpstr(examine(input->str, input->len), ==,
                     "its tasks change state in an unknown way");
+    return (struct tokio_seed){ADDRESS_OF(image, code), sizeof(image.code), ADDRESS_OF(image, task),
+                               ADDRESS_OF(image, waker)};
 }
 
 static void grow(GString *input, GRand *random)
@@ -73,7 +75,7 @@ static void grow(GString *input, GRand *random)
     if (input->len)
         scribble(input, random);
     else
-        begin(input);
+        append_tokio_seed(input);
 }
 
 const struct target tokio_target = {"tokio", run, grow, .keeps_size = true};
