@@ -14,7 +14,7 @@ WORKLOADS = SOURCES / "erlang"
 # Schedulers that do not spin boot much sooner on a busy machine.
 OWN_FLAGS = "+S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none -mine kept"
 ENVIRONMENT = os.environ | {"ERL_AFLAGS": OWN_FLAGS, "ERL_INETRC": str(WORKLOADS / "inetrc")}
-SCENES = ["fan_out", "backlog", "spread", "timers", "selective", "table"]
+SCENES = ["fan_out", "backlog", "spread", "timers", "signals", "selective", "table"]
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +116,13 @@ def test_a_selective_receive_leads_to_the_message_that_it_took(trace):
     path = trace.path("--actor", "selective")
     assert [step.actor.name for step in sleeps(path.steps)] == ["late"]
     assert b"secret payload" not in trace.file.read_bytes()
+
+
+def test_an_exit_signal_leads_to_its_sender(trace):
+    sender = trace.actor("signals")
+    for victim in "trapping", "killed":
+        assert trace.suspensions(victim)[-1].waker_id == sender.id
+    assert [step.actor.id for step in sleeps(trace.steps_of("signals"))] == [sender.id] * 2
 
 
 def test_a_tables_lock_is_in_the_locks_table(trace):

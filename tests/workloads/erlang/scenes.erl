@@ -35,6 +35,17 @@ scene(timers) ->
     receive tick -> ok end,
     Timer = erlang:start_timer(60, Self, tock),
     receive {timeout, Timer, tock} -> ok end;
+scene(signals) ->
+    Victims = [spawn_monitor(fun() ->
+                                 register(Name, self()),
+                                 process_flag(trap_exit, Traps),
+                                 receive {'EXIT', _, _} -> ok end
+                             end) || {Name, Traps} <- [{trapping, true}, {killed, false}]],
+    [begin
+         timer:sleep(20),
+         exit(Pid, shutdown),
+         receive {'DOWN', Monitor, _, _, _} -> ok end
+     end || {Pid, Monitor} <- Victims];
 scene(selective) ->
     Self = self(),
     spawn(fun() -> register(early, self()), Self ! {second, <<"a secret payload">>} end),

@@ -34,6 +34,7 @@ void mailbox_clear(struct mailbox *mailbox)
     free_letters(&mailbox->posted);
     free(mailbox->timers);
     mailbox->timers = NULL;
+    mailbox->signal = (struct origin){0};
     pthread_mutex_unlock(&mailbox->lock);
     free_letters(&mailbox->arrived);
     mailbox->length = 0;
@@ -65,6 +66,26 @@ void mailbox_expect_timer(struct mailbox *mailbox, term message, uint64_t due)
         timers->set[timers->count++ % KEPT_TIMERS] =
             (typeof(*timers->set)){glance_at(message).digest, due};
     pthread_mutex_unlock(&mailbox->lock);
+}
+
+void mailbox_expect_signal(struct mailbox *mailbox, const struct origin *origin)
+{
+    pthread_mutex_lock(&mailbox->lock);
+    if (mailbox->signal.source == FROM_UNKNOWN)
+        mailbox->signal = *origin;
+    pthread_mutex_unlock(&mailbox->lock);
+}
+
+struct origin mailbox_claim_signal(struct mailbox *mailbox, uint32_t sender)
+{
+    struct origin claimed = {0};
+    pthread_mutex_lock(&mailbox->lock);
+    if (!sender || mailbox->signal.process == sender) {
+        claimed = mailbox->signal;
+        mailbox->signal = (struct origin){0};
+    }
+    pthread_mutex_unlock(&mailbox->lock);
+    return claimed;
 }
 
 // A letter that many overtake is for a message that was dropped, as a late reply is.

@@ -31,9 +31,10 @@ struct letter {
 TAILQ_HEAD(letters, letter);
 
 struct mailbox {
-    pthread_mutex_t lock; // for the next two. The rest is under the process's own lock
+    pthread_mutex_t lock; // for the next three. The rest is under the process's own lock
     struct letters posted;
     struct timers *timers;
+    struct origin signal; // the first from exit/2 that has not had its effect
     struct letters arrived;
     long length;
 };
@@ -41,9 +42,13 @@ struct mailbox {
 void mailbox_init(struct mailbox *mailbox);
 void mailbox_clear(struct mailbox *mailbox);
 
-// Any thread may call these two.
+// Any thread may call these three.
 void mailbox_post(struct mailbox *mailbox, uint64_t digest, const struct origin *origin);
 void mailbox_expect_timer(struct mailbox *mailbox, term message, uint64_t due);
+void mailbox_expect_signal(struct mailbox *mailbox, const struct origin *origin);
+
+// Forgets and returns that signal if the process numbered `sender` sent it, or with 0, if any did.
+struct origin mailbox_claim_signal(struct mailbox *mailbox, uint32_t sender);
 
 // Returns the message's origin, for the caller to fill in if it is unknown; or NULL.
 struct origin *mailbox_arrive(struct mailbox *mailbox, term message, uint64_t now);

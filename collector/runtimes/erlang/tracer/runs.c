@@ -150,10 +150,22 @@ void run_stop(struct env *env, struct shadow *shadow)
     running = NULL;
 }
 
+// A process that ends without leaving its wait has been killed.
+static void note_killer(struct shadow *shadow)
+{
+    settle(shadow);
+    struct letter signal = {.origin = mailbox_claim_signal(&shadow->mailbox, 0),
+                            .arrived = notes_now()};
+    if (shadow->waits && signal.origin.source == FROM_PROCESS)
+        on_taken(&signal, shadow);
+}
+
 void run_end(struct env *env, struct shadow *shadow, enum ending ending)
 {
     if (shadow->end.ts)
         return;
+    if (shadow == running && ending == EXITS)
+        note_killer(shadow);
     uint64_t now = run_catch_up();
     if (shadow == running) {
         name_by_initial_call(env, shadow);
@@ -199,19 +211,34 @@ void run_send(term sender, term receiver, term message)
         mailbox_post(&to->mailbox, glance.digest, &origin);
 }
 
+void run_signal(term receiver, term reason)
+{
+    struct shadow *to = shadow_find(receiver), *from = running;
+    // The reason `normal` may have no effect, and would then be taken for a later signal.
+    if (!from || !to || from == to || reason == atoms.normal)
+        return;
+    struct origin origin = {FROM_PROCESS, from->number, notes_thread(), .sent = run_catch_up()};
+    mailbox_expect_signal(&to->mailbox, &origin);
+}
+
 // Messages that the emulator itself makes have no send.
-static struct origin origin_by_shape(term message)
+static struct origin origin_by_shape(struct shadow *receiver, term message)
 {
     term tag = tuple_element(message, 1);
     if (tuple_size(message) == 4 && (tag == atoms.socket || tag == atoms.select))
         return (struct origin){.source = FROM_POLLER};
-    const struct shadow *ended = shadow_find(tag == atoms.exit_signal ? tuple_element(message, 2)
-                                             : tag == atoms.down      ? tuple_element(message, 4)
-                                                                      : 0);
-    uint64_t ts = ended ? __atomic_load_n(&ended->end.ts, __ATOMIC_ACQUIRE) : 0;
-    if (!ts || !ended->end.thread)
+    const struct shadow *sender = shadow_find(tag == atoms.exit_signal ? tuple_element(message, 2)
+                                              : tag == atoms.down      ? tuple_element(message, 4)
+                                                                       : 0);
+    if (sender && tag == atoms.exit_signal) {
+        struct origin signal = mailbox_claim_signal(&receiver->mailbox, sender->number);
+        if (signal.source == FROM_PROCESS)
+            return signal;
+    }
+    uint64_t ts = sender ? __atomic_load_n(&sender->end.ts, __ATOMIC_ACQUIRE) : 0;
+    if (!ts || !sender->end.thread)
         return (struct origin){0};
-    return (struct origin){FROM_ENDED_PROCESS, ended->number, ended->end.thread, .sent = ts};
+    return (struct origin){FROM_ENDED_PROCESS, sender->number, sender->end.thread, .sent = ts};
 }
 
 void run_receive(struct shadow *shadow, const struct process *process, term message)
@@ -228,7 +255,7 @@ void run_receive(struct shadow *shadow, const struct process *process, term mess
     }
     struct origin *origin = mailbox_arrive(&shadow->mailbox, message, notes_now());
     if (origin && origin->source == FROM_UNKNOWN)
-        *origin = origin_by_shape(message);
+        *origin = origin_by_shape(shadow, message);
 }
 
 void run_port(bool begins)

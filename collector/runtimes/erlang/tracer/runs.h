@@ -12,5 +12,7 @@ void run_end(struct env *env, struct shadow *shadow, enum ending ending);
 uint64_t run_catch_up(void);
 
 void run_send(term sender, term receiver, term message);
+// A call of exit/2.
+void run_signal(term receiver, term reason);
 void run_receive(struct shadow *shadow, const struct process *process, term message);
 void run_port(bool begins);

@@ -11,7 +11,7 @@
     X(timeout, "timeout") X(down, "DOWN") X(exit_signal, "EXIT") X(socket, "$socket")           \
     X(select, "select") X(initial_call, "$initial_call") X(erlang, "erlang") X(apply, "apply")  \
     X(halt, "halt") X(process_flag, "process_flag") X(send_after, "send_after")                 \
-    X(start_timer, "start_timer") X(abs, "abs") X(true_, "true")
+    X(start_timer, "start_timer") X(abs, "abs") X(true_, "true") X(normal, "normal")
 // clang-format on
 
 extern struct atoms {

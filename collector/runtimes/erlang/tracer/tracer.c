@@ -38,6 +38,9 @@ static void on_call(struct env *env, struct shadow *caller, term call)
     term function = tuple_element(call, 2);
     if (function == atoms.send_after || function == atoms.start_timer)
         expect_timer(env, tuple_element(call, 3));
+    else if (function == atoms.exit)
+        run_signal(list_element(tuple_element(call, 3), 1),
+                   list_element(tuple_element(call, 3), 2));
     else if (function != atoms.halt && function != atoms.process_flag)
         withdraw();
     else if (caller)
