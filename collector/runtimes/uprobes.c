@@ -5,12 +5,14 @@
 
 struct closing_policy {
     int threads;
-    unsigned most_retired, most_waiting; // links; the latter with those that are being closed
+    unsigned most_retired, kept; // past the first, all but the second are closed
+    unsigned most_waiting;       // with those that are being closed
 };
 
-static const struct closing_policy for_multi_links = {32, 128, UINT_MAX};
+// Every hit walks the retired links. Closing many at once would stall the next program's probes.
+static const struct closing_policy for_multi_links = {32, 128, 128, UINT_MAX};
 // The kernel closes single links one after another, some 20 a second, under two locks.
-static const struct closing_policy for_single_links = {2, 3000, 3500};
+static const struct closing_policy for_single_links = {2, 3000, 0, 3500};
 
 struct uprobes {
     struct broker *broker;
@@ -69,15 +71,22 @@ static void close_link(void *descriptor_plus_one, void *data)
     close(GPOINTER_TO_INT(descriptor_plus_one) - 1);
 }
 
-void uprobes_detach(struct uprobes *uprobes, GArray *links)
+static void detach_oldest(struct uprobes *uprobes, GArray *links, unsigned count)
 {
-    if (links->len && !uprobes->closer)
+    if (!count)
+        return;
+    if (!uprobes->closer)
         uprobes->closer =
             g_thread_pool_new(close_link, uprobes, uprobes->policy->threads, false, NULL);
-    for (size_t i = 0; i < links->len; i++)
+    for (size_t i = 0; i < count; i++)
         g_thread_pool_push(uprobes->closer, GINT_TO_POINTER(g_array_index(links, int, i) + 1),
                            NULL);
-    g_array_set_size(links, 0);
+    g_array_remove_range(links, 0, count);
+}
+
+void uprobes_detach(struct uprobes *uprobes, GArray *links)
+{
+    detach_oldest(uprobes, links, links->len);
 }
 
 void uprobes_detach_retired(struct uprobes *uprobes)
@@ -90,7 +99,7 @@ void uprobes_retire(struct uprobes *uprobes, GArray *links)
     g_array_append_vals(uprobes->retired, links->data, links->len);
     g_array_set_size(links, 0);
     if (uprobes->retired->len > uprobes->policy->most_retired)
-        uprobes_detach_retired(uprobes);
+        detach_oldest(uprobes, uprobes->retired, uprobes->retired->len - uprobes->policy->kept);
 }
 
 // Returns 0 or an errno.
