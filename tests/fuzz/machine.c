@@ -96,6 +96,11 @@ STAND_IN(void, probes_release, struct probes *probes, uint64_t key)
 {
 }
 
+static bool never(void *data)
+{
+    return false;
+}
+
 static void ignore(const char *message)
 {
 }
@@ -186,7 +191,7 @@ void machine_finish(struct machine *machine)
 {
     translator_caught_up(machine->translator, machine->now_ns + 1, true, true);
     translator_stop_at(machine->translator, machine->now_ns + 1);
-    translator_finish(machine->translator);
+    translator_finish(machine->translator, never, NULL);
     host_free(machine->host);
     translator_free(machine->translator);
     lock_counts_free(machine->counts);
