@@ -5,6 +5,7 @@
 #include "causal/units.h"
 #include "cli/cli.h"
 #include "cli/fields.h"
+#include "store/trace.h"
 
 enum { MOST_TRACES = 200, MOST_ROWS = 12 };
 
@@ -101,6 +102,11 @@ static bool add_profile(GPtrArray *side, const char *path, struct subject_choice
     g_autoptr(analysis_t) analysis = open_trace(path, error);
     if (!analysis)
         return false;
+    if (!trace_int(analysis->db, "complete", false)) {
+        g_autofree char *warning =
+            g_strdup_printf("%s was cut short, so its times and counts may be too low", path);
+        tell(warning);
+    }
     if (subject_choose(analysis, choice, &subject, error))
         g_ptr_array_add(side, profile_new(analysis, subject));
     if (!*error && db_check(analysis->db, error))

@@ -120,6 +120,10 @@ static void print_table(struct db *db, sqlite3_stmt *row)
 
 static char *read_query(const char *argument, GError **error)
 {
+    if (g_str_has_suffix(argument, ".sql") && g_file_test(argument, G_FILE_TEST_IS_REGULAR)) {
+        fail_usage(error, "to run a file, write: whywait sql FILE - < %s", argument);
+        return NULL;
+    }
     if (strcmp(argument, "-") != 0)
         return g_strdup(argument);
     char *text = NULL;
@@ -173,12 +177,12 @@ const struct command sql_command = {
     .name = "sql",
     .usage = "FILE QUERY [--json | --csv]",
     .summary = "Query a trace",
-    .help = "A QUERY of - is read from standard input. The tables are actors, waits, messages,\n"
-            "nodes, edges, critical_path, events, samples, stacks, requests, outsiders, gaps, "
-            "causes and\n"
-            "capture.\n\n"
-            "Examples:\n"
-            "  whywait sql trace.db 'select * from waits order by dur_ns desc limit 10'\n"
-            "  whywait sql trace.db 'select cause, sum(dur_ns) from critical_path group by 1'\n",
+    .help =
+        "A QUERY of - is read from standard input. The main tables are actors, waits,\n"
+        "critical_path, nodes, edges, messages, requests, locks, stacks, events and capture.\n"
+        "`pragma table_list` lists them all, and `pragma table_info(waits)` the columns of one.\n\n"
+        "Examples:\n"
+        "  whywait sql trace.db 'select * from waits order by dur_ns desc limit 10'\n"
+        "  whywait sql trace.db 'select cause, sum(dur_ns) from critical_path group by 1'\n",
     .run = run,
 };

@@ -59,3 +59,9 @@ def test_every_command_has_help(whywait):
         assert f"\n  {command} " in overview
         assert whywait.text(command, "--help").startswith(f"Usage: whywait {command} ")
     assert "no command 'reprot'" in whywait.refusal("reprot", status=2)
+
+
+def test_a_query_file_given_by_name_gets_the_right_form(whywait, trace, tmp_path):
+    file = tmp_path / "slow.sql"
+    file.write_text("select 1")
+    assert f"- < {file}" in whywait.refusal("sql", trace, file, status=2)

@@ -54,3 +54,9 @@ def test_a_trace_does_not_differ_from_itself(whywait, trace):
 def test_diff_needs_a_trace_on_each_side(whywait, trace, words):
     arguments = [trace if word == "T" else word for word in words]
     assert "each side" in whywait.refusal("diff", *arguments, status=2)
+
+
+def test_diff_warns_of_a_trace_that_was_cut_short(whywait, trace, root, edit):
+    edit("REPLACE INTO capture VALUES ('complete', 0)")
+    (warning,) = whywait.run("diff", root / "demo/checkout.db", trace).stderr.decode().splitlines()
+    assert f"{trace} was cut short" in warning

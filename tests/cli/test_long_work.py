@@ -169,10 +169,7 @@ def test_finish_keeps_links_and_modes_and_is_done_once(whywait, unfinished, scra
     link = scratch / "link"
     link.symlink_to(unfinished)
     unfinished.chmod(0o640)
-    journal = unfinished.with_name(f"{unfinished.name}-journal")
-    journal.touch()
     assert whywait.text("finish", link) == ""
-    assert not journal.exists()
     finished = unfinished.stat()
     assert (link.is_symlink(), finished.st_mode & 0o777) == (True, 0o640)
     with closing(sqlite3.connect(unfinished)) as db:

@@ -48,3 +48,12 @@ def test_a_user_reads_a_trace_in_a_read_only_folder(whywait, trace, shelf, finis
         assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout == whywait.text("sql", trace, query, "--csv")
     assert {file: file.stat().st_mtime_ns for file in shelf.iterdir()} == before
+
+
+def test_finish_keeps_only_what_was_committed(whywait, trace):
+    query = "SELECT name FROM _actors WHERE id = 1"
+    leave_unfinished(trace)
+    whywait.text("finish", trace)
+    assert list(trace.parent.iterdir()) == [trace]
+    with closing(sqlite3.connect(trace)) as database:
+        assert database.execute(query).fetchall() == [("checkout",)]
