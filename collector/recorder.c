@@ -24,6 +24,7 @@
 enum { DRAIN_EVERY_MS = 10, COMMIT_EVERY_NS = 500000000, CHECK_SKIPS_EVERY_NS = 100000000 };
 // A command's last switch comes just after its parent hears of its end.
 enum { LAST_SWITCH_PATIENCE_NS = 200000000 };
+enum { WEIGH_EVERY_EVENTS = 512 };
 
 struct recorder {
     const struct recording_options *options;
@@ -37,7 +38,8 @@ struct recorder {
     struct translator *translator;
     int signals;
     sigset_t old_mask;
-    bool stop_requested, checked_names;
+    int64_t events_weighed; // when the trace's size was last looked at
+    bool full, stop_requested, checked_names;
 };
 
 static G_GNUC_PRINTF(2, 3) void tell(const struct recorder *recorder, const char *format, ...)
@@ -178,14 +180,35 @@ static bool start(struct recorder *recorder, GError **error)
     return !options->command || launch_release(&recorder->launch, options->command[0], error);
 }
 
-// Returns whether the ring is empty.
+static bool is_full(struct recorder *recorder)
+{
+    int64_t most = recorder->options->max_bytes;
+    recorder->full = recorder->full || (most && writer_finished_bytes(recorder->writer) > most);
+    return recorder->full;
+}
+
+// One drain can hold far more than --max-size has room for.
+static void translate_while_room(const struct record *record, void *data)
+{
+    struct recorder *recorder = data;
+    if (recorder->full)
+        return;
+    translate_record(record, recorder->translator);
+    int64_t events = writer_events(recorder->writer);
+    if (events >= recorder->events_weighed + WEIGH_EVERY_EVENTS) {
+        recorder->events_weighed = events;
+        is_full(recorder);
+    }
+}
+
+// Returns whether all that the ring held has been taken.
 static bool collect(struct recorder *recorder, bool thorough)
 {
-    bool empty = probes_drain(recorder->probes, translate_record, recorder->translator);
+    bool empty = probes_drain(recorder->probes, translate_while_room, recorder);
     struct loss loss;
     for (int i = 0; i < MAX_CPUS && probes_take_loss(recorder->probes, thorough, &loss); i++)
         translate_loss(recorder->translator, &loss);
-    return empty;
+    return empty && !recorder->full;
 }
 
 static bool commit(struct recorder *recorder, uint64_t up_to_ns, GError **error)
@@ -204,12 +227,6 @@ static bool commit(struct recorder *recorder, uint64_t up_to_ns, GError **error)
     g_prefix_error(error,
                    "recording stopped, because %s cannot be written: ", recorder->options->output);
     return false;
-}
-
-static bool is_full(struct recorder *recorder)
-{
-    int64_t most = recorder->options->max_bytes;
-    return most && writer_finished_bytes(recorder->writer) > most;
 }
 
 // Returns when the trace ends: at `end`, unless it fills up before the ring is empty.

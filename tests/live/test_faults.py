@@ -6,6 +6,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 import termios
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,6 +43,25 @@ def test_max_size_stops_the_recording_and_spares_the_program(folder):
     assert "reached --max-size" in trace.errors
     assert "reached --max-size" in succeed(WHYWAIT, "report", trace.file)
     assert 200_000 < trace.file.stat().st_size <= 2 << 20
+
+
+MANY_POLLS = """
+import asyncio, os, signal
+async def main():
+    os.kill(os.getppid(), signal.SIGSTOP)
+    for _ in range(20_000):
+        await asyncio.sleep(0)
+    os.kill(os.getppid(), signal.SIGCONT)
+asyncio.run(main())
+"""
+
+
+def test_max_size_holds_when_the_recorder_has_fallen_behind(folder):
+    command = [sys.executable, "-c", MANY_POLLS]
+    flags = ["--max-size", "1M", "--sample-hz", "0"]
+    trace = record(folder / "behind.db", *command, flags=flags)
+    assert "reached --max-size" in trace.errors
+    assert trace.file.stat().st_size <= 1 << 20
 
 
 def test_a_full_disk_stops_the_recording_and_what_was_written_opens(folder):
