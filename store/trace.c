@@ -102,41 +102,73 @@ bool trace_check_header(const char *path, GError **error)
     return check_neighbours(path, error);
 }
 
+// A line for each column; NULL if one is computed.
 // PRAGMA itself, since a view can take the name pragma_table_xinfo.
-static bool has_computed_column(struct db *trace, const char *table)
+static char *columns_of(sqlite3 *handle, const char *table)
 {
-    enum { HIDDEN = 6 };
+    enum { NAME = 1, TYPE, PLACE_IN_KEY = 5, HIDDEN };
     g_autofree char *pragma = g_strdup_printf("PRAGMA table_xinfo(%s)", table);
+    GString *columns = g_string_new(NULL);
     sqlite3_stmt *row = NULL;
-    bool found = sqlite3_prepare_v2(db_handle(trace), pragma, -1, &row, NULL);
-    while (!found && db_next(trace, row))
-        found = sqlite3_column_int(row, HIDDEN);
+    bool refused = sqlite3_prepare_v2(handle, pragma, -1, &row, NULL);
+    while (!refused && sqlite3_step(row) == SQLITE_ROW) {
+        const char *name = (const char *)sqlite3_column_text(row, NAME) ?: "";
+        const char *type = (const char *)sqlite3_column_text(row, TYPE) ?: "";
+        // With their lengths, since a quoted name can hold anything.
+        g_string_append_printf(columns, "%zu %s %zu %s %d\n", strlen(name), name, strlen(type),
+                               type, sqlite3_column_int(row, PLACE_IN_KEY));
+        refused = sqlite3_column_int(row, HIDDEN);
+    }
     sqlite3_finalize(row);
-    return found;
+    return g_string_free(columns, refused);
+}
+
+// Each of our tables' name and columns, in turn.
+static void *list_own_tables(void *unused G_GNUC_UNUSED)
+{
+    static const char opening[] = "CREATE TABLE ";
+    GPtrArray *tables = g_ptr_array_new();
+    sqlite3 *memory;
+    sqlite3_open(":memory:", &memory);
+    for (size_t i = 0; i < G_N_ELEMENTS(schema); i++) {
+        for (const char *at = schema[i]; (at = strstr(at, opening));) {
+            sqlite3_stmt *creation = NULL;
+            sqlite3_prepare_v2(memory, at, -1, &creation, NULL);
+            if (sqlite3_step(creation) != SQLITE_DONE)
+                g_error("cannot make a table in memory: %s", sqlite3_errmsg(memory));
+            sqlite3_finalize(creation);
+            at += strlen(opening);
+            char *name = g_strndup(at, strcspn(at, " ("));
+            g_ptr_array_add(tables, name);
+            g_ptr_array_add(tables, columns_of(memory, name));
+        }
+    }
+    sqlite3_close(memory);
+    return tables;
 }
 
 // A stranger's view in place of a table could run for ever in any of our own queries, and so could
-// a virtual table or a computed column.
-static bool is_plain_table(struct db *trace, const char *name)
+// a virtual table or a computed column. A column of another type would defeat their comparisons.
+// More columns at the end are harmless.
+static bool has_table(struct db *trace, const char *name, const char *own_columns)
 {
-    return db_int(trace, false,
-                  "SELECT min(type = 'table' AND rootpage > 0 AND sql GLOB 'CREATE TABLE *')"
-                  " FROM sqlite_schema WHERE name = ? COLLATE NOCASE",
-                  DB_TEXT(name)) &&
-           !has_computed_column(trace, name);
+    if (!db_int(trace, false,
+                "SELECT min(type = 'table' AND rootpage > 0 AND sql GLOB 'CREATE TABLE *')"
+                " FROM sqlite_schema WHERE name = ? COLLATE NOCASE",
+                DB_TEXT(name)))
+        return false;
+    g_autofree char *columns = columns_of(db_handle(trace), name);
+    return columns && g_str_has_prefix(columns, own_columns);
 }
 
 static bool has_every_table(struct db *trace, GError **error)
 {
-    static const char opening[] = "CREATE TABLE ";
-    for (size_t i = 0; i < G_N_ELEMENTS(schema); i++) {
-        for (const char *at = schema[i]; (at = strstr(at, opening));) {
-            at += strlen(opening);
-            g_autofree char *name = g_strndup(at, strcspn(at, " ("));
-            if (!is_plain_table(trace, name))
-                return db_check(trace, error) && fail(error, "it has no table %s", name);
-        }
-    }
+    static GOnce listed = G_ONCE_INIT;
+    const GPtrArray *own = g_once(&listed, list_own_tables, NULL);
+    for (size_t i = 0; i < own->len; i += 2)
+        if (!has_table(trace, own->pdata[i], own->pdata[i + 1]))
+            return db_check(trace, error) &&
+                   fail(error, "it has no table %s as whywait defines it", (char *)own->pdata[i]);
     return true;
 }
 

@@ -1,4 +1,5 @@
-// Whoever else can write in a trace's folder must not be able to aim the recorder at another file.
+// Creating and opening a trace that others can tamper with.
+#include <string.h>
 #include <unistd.h>
 
 #include "store/trace.h"
@@ -38,12 +39,44 @@ static void its_folder_may_be_a_symlink(void **state)
     assert_non_null(trace);
 }
 
+// NULL if the trace still opens after that SQL.
+static char *refusal_after(const char *folder, const char *sql)
+{
+    g_autofree char *path = g_build_filename(folder, "trace.db", NULL);
+    unlink(path);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(db_t) made = trace_create(path, false, NULL);
+    db_script(made, sql);
+    db_script(made, "COMMIT");
+    require(db_check(made, &error), "%s", error->message);
+    g_autoptr(db_t) trace = trace_open(path, &error);
+    return trace ? NULL : g_strdup(error->message);
+}
+
+static void a_table_must_begin_with_our_columns(void **state)
+{
+    static const char *const others[] = {
+        "id INTEGER PRIMARY KEY, caller_id TEXT, address_id INTEGER",
+        "id INTEGER, caller_id INTEGER, address_id INTEGER",
+        "id INTEGER PRIMARY KEY, address_id INTEGER, caller_id INTEGER",
+        "id INTEGER PRIMARY KEY, caller_id INTEGER"};
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
+        g_autofree char *sql =
+            g_strdup_printf("DROP TABLE _stacks; CREATE TABLE _stacks (%s)", others[i]);
+        g_autofree char *refusal = refusal_after(*state, sql);
+        require(refusal && strstr(refusal, "it has no table _stacks"), "%s is taken", others[i]);
+    }
+    assert_null(refusal_after(*state, "ALTER TABLE _stacks ADD note"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_trace_is_not_created_through_a_symlink, make_folder,
                                         drop_folder),
         cmocka_unit_test_setup_teardown(its_folder_may_be_a_symlink, make_folder, drop_folder),
+        cmocka_unit_test_setup_teardown(a_table_must_begin_with_our_columns, make_folder,
+                                        drop_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
