@@ -4,7 +4,7 @@
 #include "store/id_map.h"
 #include "store/progress.h"
 
-enum { STEPS_BETWEEN_WAYPOINTS = 2048 };
+enum { STEPS_BETWEEN_WAYPOINTS = 2048, PATIENCE_AFTER_A_CYCLE = 16 };
 
 const char *link_word(enum link link)
 {
@@ -169,7 +169,7 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
     if (subject.request)
         walk_enter_request(&walk, subject.request);
     int64_t latest = walk.now;
-    for (int idle_moves = 0; walk.now > subject.from;) {
+    for (int idle_moves = 0, patience = MAX_NESTING; walk.now > subject.from;) {
         leave_waypoint(&walk);
         if (limit && limit->shows_progress)
             progress_at(latest - walk.now, latest - subject.from);
@@ -180,8 +180,10 @@ struct path *path_walk(struct db *trace, struct span_cursor *spans, struct subje
             break;
         if (walk.now <= walk.at.floor) {
             take_exit(&walk);
-        } else if (++idle_moves > MAX_NESTING) {
-            walk_emit_unknown(&walk, walk.at.floor, 0); // only a damaged trace has a cycle
+        } else if (++idle_moves > patience) {
+            // Only a damaged trace has a cycle, and it may have one at every step.
+            walk_emit_unknown(&walk, walk.at.floor, 0);
+            patience = PATIENCE_AFTER_A_CYCLE;
         } else {
             advance(&walk);
         }

@@ -22,6 +22,9 @@ static GPtrArray *read_processes(struct db *db, uint32_t *actor_end)
                             .is_task = sqlite3_column_int(row, 2),
                             .start = sqlite3_column_int64(row, 3),
                             .end = sqlite3_column_int64(row, 4)};
+        // In a table whose rows are out of order, SQLite finds some outside the range.
+        if (!lane.actor || lane.actor > MAX_ACTOR)
+            continue;
         GArray *members = id_map_get(by_pid, lane.pid);
         if (!members) {
             members = g_array_new(false, false, sizeof(struct lane));

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "store/btree/format.h"
 #include "store/chunk.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/fixture.h"
@@ -74,17 +75,26 @@ static void sql_event(sqlite3_context *context, int count G_GNUC_UNUSED, sqlite3
     sqlite3_result_blob(context, chunk->data, (int)chunk->len, SQLITE_TRANSIENT);
 }
 
-struct poke {
-    off_t offset;
-    uint8_t byte;
+struct page_edit {
+    bool is_swap;
+    int page, first, second;
 };
+
+static void note_page_edit(sqlite3_context *context, sqlite3_value **values, bool is_swap)
+{
+    struct page_edit edit = {is_swap, sqlite3_value_int(values[0]), sqlite3_value_int(values[1]),
+                             sqlite3_value_int(values[2])};
+    g_array_append_vals(sqlite3_user_data(context), &edit, 1);
+}
 
 static void sql_poke(sqlite3_context *context, int count G_GNUC_UNUSED, sqlite3_value **values)
 {
-    struct poke poke = {(sqlite3_value_int64(values[0]) - 1) * DB_PAGE_SIZE +
-                            sqlite3_value_int(values[1]),
-                        sqlite3_value_int(values[2])};
-    g_array_append_vals(sqlite3_user_data(context), &poke, 1);
+    note_page_edit(context, values, false);
+}
+
+static void sql_swap(sqlite3_context *context, int count G_GNUC_UNUSED, sqlite3_value **values)
+{
+    note_page_edit(context, values, true);
 }
 
 static void sql_spoil(sqlite3_context *context, int count G_GNUC_UNUSED, sqlite3_value **values)
@@ -139,25 +149,36 @@ static void store_events(struct db *db, const GArray *events)
     db_run(db, "INSERT INTO _chunks VALUES (0, 0, ?)", DB_BLOB(chunk->data, chunk->len));
 }
 
-static void overwrite(const char *path, const GArray *pokes)
+static void edit_page(int file, struct page_edit edit)
 {
-    int file = open(path, O_WRONLY | O_CLOEXEC);
-    for (size_t i = 0; i < pokes->len; i++) {
-        const struct poke *poke = &g_array_index(pokes, struct poke, i);
-        assert_int_equal(pwrite(file, &poke->byte, 1, poke->offset), 1);
+    union {
+        uint8_t bytes[DB_PAGE_SIZE];
+        uint16_t pairs[DB_PAGE_SIZE / 2];
+    } page;
+    off_t offset = (off_t)(edit.page - 1) * DB_PAGE_SIZE;
+    assert_int_equal(pread(file, &page, sizeof(page), offset), sizeof(page));
+    int count = (int)get16(page.bytes + CELL_COUNT_AT);
+    uint16_t *cells = page.pairs + LEAF_HEADER / 2;
+    if (!edit.is_swap) {
+        page.bytes[edit.first] = edit.second;
+    } else if (count) {
+        uint16_t first = cells[edit.first % count];
+        cells[edit.first % count] = cells[edit.second % count];
+        cells[edit.second % count] = first;
     }
-    close(file);
+    assert_int_equal(pwrite(file, &page, sizeof(page), offset), sizeof(page));
 }
 
 void tamper(const char *path, char **statements)
 {
     int seen;
-    g_autoptr(GArray) pokes = g_array_new(false, false, sizeof(struct poke));
+    g_autoptr(GArray) page_edits = g_array_new(false, false, sizeof(struct page_edit));
     g_autoptr(GArray) events = g_array_new(false, false, sizeof(struct event));
     struct db *db = db_open(path, SQLITE_OPEN_READWRITE, NULL);
 #define DEFINE(name, count, data) \
     sqlite3_create_function(db_handle(db), #name, count, SQLITE_UTF8, data, sql_##name, NULL, NULL)
-    DEFINE(every, 2, &seen), DEFINE(poke, 3, pokes), DEFINE(spoil, 3, NULL);
+    DEFINE(every, 2, &seen), DEFINE(poke, 3, page_edits), DEFINE(swap, 3, page_edits),
+        DEFINE(spoil, 3, NULL);
     DEFINE(event, 11, NULL), DEFINE(change, 3, events), DEFINE(mix, 2, events);
     db_script(db, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");
     chunks_replay(db, keep_event, events, NULL);
@@ -171,5 +192,8 @@ void tamper(const char *path, char **statements)
         store_events(db, events);
     db_script(db, "COMMIT");
     db_close(db);
-    overwrite(path, pokes);
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    for (size_t i = 0; i < page_edits->len; i++)
+        edit_page(file, g_array_index(page_edits, struct page_edit, i));
+    close(file);
 }

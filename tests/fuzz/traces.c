@@ -126,14 +126,24 @@ static void edit_page(GString *input, GRand *random, const char *table)
                            offset, below(random, below(random, 2) ? 10 : 256), table);
 }
 
-// The same name and columns, but no key: rows can repeat, and come in any order.
-static void drop_key(GString *input, GRand *random, const char *table)
+// SQLite checks only one end of a range, and takes rows to be in the order of their keys.
+static void disorder(GString *input, GRand *random, const char *table)
 {
+    int first = below(random, 2) ? 0 : below(random, 12);
     g_string_append_printf(input,
-                           "CREATE TEMP TABLE t AS SELECT * FROM %1$s UNION ALL SELECT * FROM %1$s"
-                           " WHERE every(%2$d, 0) ORDER BY 1 DESC; DROP TABLE %1$s;"
-                           " CREATE TABLE %1$s AS SELECT * FROM t; DROP TABLE t\n",
-                           table, 1 + below(random, 4));
+                           "SELECT swap(rootpage, %d, %d) FROM sqlite_schema WHERE name = '%s'\n",
+                           first, below(random, 12), table);
+}
+
+static void renumber_actor(GString *input, GRand *random)
+{
+    int actor = 1 + below(random, 4);
+    int64_t id = odd_number(random);
+    g_string_append_printf(input,
+                           "UPDATE _actors SET id = %1$" PRId64 " WHERE id = %2$d;"
+                           " UPDATE _lives SET actor_id = %1$" PRId64 " WHERE actor_id = %2$d\n",
+                           id, actor);
+    disorder(input, random, below(random, 2) ? "_lives" : "_actors");
 }
 
 static void edit_column(GString *input, GRand *random, struct db *db, const char *table)
@@ -172,8 +182,10 @@ static void edit_rows(GString *input, GRand *random, bool finished)
         g_string_append(input, "DELETE FROM _summaries\n");
     else if (kind == 8 || kind == 9)
         edit_page(input, random, table);
-    else if (kind == 10 && strcmp(table, "_spans") != 0)
-        drop_key(input, random, table);
+    else if (kind == 10)
+        renumber_actor(input, random);
+    else if (kind == 11 || kind == 12)
+        disorder(input, random, table);
     else
         edit_column(input, random, db, table);
 }
