@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "collector/module.h"
 #include "collector/privileges.h"
 #include "collector/probes.h"
+#include "collector/uprobe_link.h"
 
 static G_GNUC_PRINTF(5, 6) void add(GArray *checks, const char *topic, enum verdict verdict,
                                     const char *remedy, const char *format, ...)
@@ -73,6 +75,37 @@ bool requirements_met(GError **error)
     return !missing || fail(error, "%s: %s", missing->finding, missing->remedy);
 }
 
+// On a file of our own that nothing maps.
+static int try_uprobe(struct probes *probes)
+{
+    int file = memfd_create("whywait-doctor", MFD_CLOEXEC);
+    if (file < 0)
+        return -errno;
+    struct uprobe_batch batch = {getpid(), probes_use_multi_links(probes), .count = 1};
+    struct uprobe_links links = {0};
+    int result =
+        ftruncate(file, sysconf(_SC_PAGESIZE)) < 0
+            ? -errno
+            : uprobe_links_create(&batch, probes_program(probes, "on_probe"), file, &links);
+    if (links.count)
+        close(links.descriptors[0]);
+    close(file);
+    return result;
+}
+
+static void check_uprobes(GArray *checks, struct probes *probes)
+{
+    int failure = -try_uprobe(probes);
+    if (failure)
+        add(checks, "probes", VERDICT_LIMITED,
+            failure == EACCES || failure == EPERM ? "run it with sudo, or add CAP_SYS_ADMIN"
+                                                  : "boot a kernel with CONFIG_UPROBE_EVENTS=y",
+            "no Tokio, Go or whywait.h tasks, spans or delays: %s", g_strerror(failure));
+    else
+        add(checks, "probes", VERDICT_OK, NULL, "uprobes work%s",
+            probes_use_multi_links(probes) ? "" : ", but this kernel is slow to take them off");
+}
+
 static void check_programs(GArray *checks)
 {
     g_autoptr(GError) error = NULL;
@@ -97,6 +130,7 @@ static void check_programs(GArray *checks)
     add(checks, "sampling", failure ? VERDICT_LIMITED : VERDICT_OK,
         "allow perf_event_open(), or lower the sysctl kernel.perf_event_paranoid to 2", "%s%s",
         failure ? "running time will have no function names: " : "CPU timers work", failure ?: "");
+    check_uprobes(checks, probes);
 }
 
 static void check_kernel_names(GArray *checks)

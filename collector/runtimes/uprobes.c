@@ -139,5 +139,7 @@ bool uprobes_attach(struct uprobes *uprobes, const struct uprobe_request *reques
         uprobes_retire(uprobes, added);
     else
         uprobes_detach(uprobes, added);
+    if (failure == EACCES && !probes_use_multi_links(uprobes->probes))
+        return fail(error, "this kernel's probes need CAP_SYS_ADMIN");
     return !failure || (failure != ESRCH && fail(error, "%s", g_strerror(failure)));
 }
