@@ -91,9 +91,10 @@ static const Elf64_Shdr *any_section(GRand *random)
 
 static void shorten_name(GString *input, const char *name)
 {
-    char *found = memmem(input->str, input->len, name, strlen(name) + 1);
+    g_autoptr(GString) wanted = g_string_new(name);
+    char *found = memmem(input->str, input->len, wanted->str, wanted->len + 1);
     if (found)
-        found[strlen(name) - 1] = '\0';
+        found[wanted->len - 1] = '\0';
 }
 
 // Most of a file is padding, and the libraries that read it do not guide the search.
