@@ -126,3 +126,8 @@ test("emphasis follows time on the path, not beside it", () => {
     ["long", "long", "medium", "medium", "short", "side"],
   );
 });
+
+test("a name cannot change the direction of the text after it", () => {
+  const json = JSON.stringify({ text: "a\\\u202e took 80.3 ms" });
+  assert.deepEqual(format.parseForShowing(json), { text: "a\\\\u202e took 80.3 ms" });
+});

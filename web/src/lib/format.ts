@@ -140,3 +140,12 @@ export function edgeLabel(edge: Edge): string {
   if (edge.kind === "sequence") return "";
   return edge.kind === "queued_behind" ? "behind" : edge.kind;
 }
+
+const DIRECTION_OVERRIDE = /[\u202a-\u202e\u2066-\u2069]/g;
+
+/** Parses JSON. A name must not reverse the figures after it, so such marks are spelled out. */
+export function parseForShowing(json: string): unknown {
+  return JSON.parse(
+    json.replace(DIRECTION_OVERRIDE, (mark) => `\\\\u${mark.charCodeAt(0).toString(16)}`),
+  );
+}

@@ -1,4 +1,5 @@
 import type { View } from "../lib/documents";
+import { parseForShowing } from "../lib/format";
 import { token } from "./address";
 import { embeddedDocument, isStandalone } from "./standalone";
 
@@ -32,7 +33,10 @@ export async function fetchDocument<Document>(
 ): Promise<Document> {
   if (isStandalone) return embeddedDocument(route, parameters) as Document;
   const response = await ask(route, parameters, signal);
-  const body = (await response.json().catch(() => null)) as { format?: string } | null;
+  const body = (await response
+    .text()
+    .then(parseForShowing)
+    .catch(() => null)) as { format?: string } | null;
   if (body?.format === `whywait.${route}`) return body as Document;
   throw new Error(`the server's answer is not a ${route} document`);
 }

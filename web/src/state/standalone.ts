@@ -1,10 +1,11 @@
 // A page from `whywait export --format html` holds its documents, and has no server.
 import { formatAddress } from "../lib/address";
 import type { Capture, Graph, View } from "../lib/documents";
+import { parseForShowing } from "../lib/format";
 
 const text = document.getElementById("documents")?.textContent;
 const embedded = text
-  ? (JSON.parse(text) as { capture: Capture; graphs: { view: View; graph: Graph }[] })
+  ? (parseForShowing(text) as { capture: Capture; graphs: { view: View; graph: Graph }[] })
   : undefined;
 const graphs = new Map(embedded?.graphs.map(({ view, graph }) => [formatAddress({ view }), graph]));
 
