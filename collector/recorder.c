@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/utsname.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "collector/job_control.h"
@@ -211,6 +212,15 @@ static bool collect(struct recorder *recorder, bool thorough)
     return empty && !recorder->full;
 }
 
+static void warn_if_broker_is_gone(struct recorder *recorder)
+{
+    siginfo_t end = {0};
+    waitid(P_PID, broker_pid(recorder->broker), &end, WEXITED | WNOHANG | WNOWAIT);
+    if (end.si_pid)
+        host_warn(recorder->host, "whywait's privileged helper was killed, so programs that "
+                                  "started after that may lack function names and tasks");
+}
+
 static bool commit(struct recorder *recorder, uint64_t up_to_ns, GError **error)
 {
     struct db *db = writer_db(recorder->writer);
@@ -219,6 +229,7 @@ static bool commit(struct recorder *recorder, uint64_t up_to_ns, GError **error)
                     "recording stopped, because %s was moved or deleted; choose a safer place "
                     "with -o",
                     recorder->options->output);
+    warn_if_broker_is_gone(recorder);
     if (up_to_ns)
         trace_set(db, "duration_ns", DB_INT(trace_time(recorder->translator, up_to_ns)));
     trace_set(db, "lost_stacks", DB_INT(probes_lost_stacks(recorder->probes)));

@@ -83,6 +83,12 @@ def test_a_full_disk_stops_the_recording_and_what_was_written_opens(folder):
     assert "its end is missing" in succeed(WHYWAIT, "report", copy / "full.db")
 
 
+def test_the_death_of_the_privileged_helper_is_told(folder):
+    script = "for k in $(cat /proc/$PPID/task/$PPID/children); do [ $k = $$ ] || kill -9 $k; done"
+    trace = record(folder / "helpless.db", "sh", "-c", f"{script}; sleep 0.2")
+    assert "helper was killed" in succeed(WHYWAIT, "report", trace.file)
+
+
 def test_a_run_goes_on_through_an_exec_from_another_thread(folder):
     trace = record(folder / "exec.db", LIFECYCLES, "exec_from_thread")
     steps = trace.path().steps
@@ -187,6 +193,7 @@ def test_an_interactive_program_can_be_suspended_resumed_and_interrupted(folder)
         ("echo status=$?\n", b"status=130"),
     )
     assert Trace(path).capture["complete"] == 1
+    assert "helper was killed" not in succeed(WHYWAIT, "report", path)
 
 
 @pytest.mark.parametrize(
