@@ -1,6 +1,7 @@
 #include "causal/branches.h"
 
 #include "causal/tally.h"
+#include "causal/units.h"
 #include "store/eras.h"
 #include "store/id_map.h"
 
@@ -160,7 +161,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
         }
         if (!is_dependency(&span)) {
             bool by_courier = span.context == CONTEXT_TIMER || span.context == CONTEXT_DRIVER;
-            waited += span.flags & SPAN_QUEUED && by_courier ? span.woke - span.start : 0;
+            add_time(&waited, span.flags & SPAN_QUEUED && by_courier ? span.woke - span.start : 0);
             continue;
         }
         branch.slack = waited;
@@ -170,7 +171,7 @@ static void scan_inputs(struct search *search, uint32_t actor, const struct step
         branch.inferred = span.flags & SPAN_INFERRED || span.cause == CAUSE_FUTEX;
         branch.peer = span.cause == CAUSE_SOCKET ? span.resource : 0;
         consider(search, &span.waker, branch);
-        waited += span.woke - span.start;
+        add_time(&waited, span.woke - span.start);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "causal/units.h"
 #include "store/id_map.h"
 
 void tally_init(struct tally *tally)
@@ -33,9 +34,9 @@ static uint64_t activity_key(const struct step *step)
 void tally_add_step(struct tally *tally, const struct step *step)
 {
     int64_t ns = step->end - step->start;
-    tally->ns += ns;
-    tally->time_in[step->state] += ns;
-    tally->inferred_ns += step->flags & STEP_INFERRED ? ns : 0;
+    add_time(&tally->ns, ns);
+    add_time(&tally->time_in[step->state], ns);
+    add_time(&tally->inferred_ns, step->flags & STEP_INFERRED ? ns : 0);
     // Only their order is stored, so each rival is given half of what the one before it got.
     for (int i = 0; step->state == STATE_READY && i < MAX_BEHIND && step->behind[i]; i++)
         id_map_put_number(tally->rivals, step->behind[i],
@@ -50,7 +51,7 @@ void tally_add_step(struct tally *tally, const struct step *step)
         activity->several_resources = true;
     if (ns > activity->longest.end - activity->longest.start)
         activity->longest = *step;
-    activity->ns += ns;
+    add_time(&activity->ns, ns);
     activity->count += !activity->count || !(step->flags & STEP_OVERDUE);
 }
 

@@ -4,6 +4,7 @@
 #include "causal/json.h"
 #include "causal/sentences.h"
 #include "causal/timeline_parts.h"
+#include "causal/units.h"
 #include "causal/waypoints.h"
 #include "store/trace.h"
 
@@ -134,7 +135,7 @@ static void add_to(struct cell *sums, const struct cell *cells, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         for (int state = 0; state < STATE_COUNT; state++)
-            sums[i].ns[state] += cells[i].ns[state];
+            add_time(&sums[i].ns[state], cells[i].ns[state]);
 }
 
 static void add_process(cJSON *object, const struct sheet *sheet, const struct lane *process)

@@ -1,5 +1,6 @@
 // Sums phases into cells.
 #include "causal/timeline_parts.h"
+#include "causal/units.h"
 
 // It only moves forward, so a damaged trace cannot paint a moment twice.
 struct brush {
@@ -24,7 +25,7 @@ static inline void paint_until(struct brush *brush, int64_t end, enum state stat
             brush->edge = grid->start + (int64_t)(brush->index + 1) * grid->cell_ns;
         }
         int64_t ns = MIN(end, brush->edge) - brush->now;
-        cells[brush->index].ns[state] += ns;
+        add_time(&cells[brush->index].ns[state], ns);
         if (on_path)
             on_path[brush->index].ns[CELL_ON_PATH] += ns;
         brush->now += ns;

@@ -1,6 +1,7 @@
 #include "causal/waiters.h"
 
 #include "causal/tally.h"
+#include "causal/units.h"
 #include "store/eras.h"
 
 struct search {
@@ -19,7 +20,7 @@ static void count_wait(struct waiter *waiter, const struct span *span, int64_t n
 {
     if (ns <= 0)
         return;
-    waiter->ns += ns;
+    add_time(&waiter->ns, ns);
     waiter->count++;
     waiter->inferred |= inferred;
     if (ns > waiter->longest_ns) {

@@ -2,6 +2,7 @@
 
 #include "causal/fold.h"
 #include "causal/requests.h"
+#include "causal/units.h"
 #include "store/id_map.h"
 
 enum { MOST_GROUPS = 20 };
@@ -132,7 +133,7 @@ static void survey_span(struct survey *survey, const struct span *span, struct s
         sites[i]->total_ns += (double)(bounds[i + 1] - bounds[i]);
         sites[i]->times += bounds[i + 1] > bounds[i];
     }
-    family->counts[COUNT_CPU_NS] += bounds[3] - bounds[2];
+    add_time(&family->counts[COUNT_CPU_NS], bounds[3] - bounds[2]);
     family->counts[COUNT_HAND_OFFS] += bounds[1] > bounds[0] && !(span->flags & SPAN_UNKNOWN);
     family->counts[COUNT_POLLS] += span->flags & SPAN_QUEUED && bounds[3] > bounds[2];
 }
@@ -189,7 +190,7 @@ static void survey_counts(struct survey *survey)
     g_hash_table_iter_init(&iterator, profile->families);
     for (struct family *family; g_hash_table_iter_next(&iterator, NULL, (void **)&family);)
         for (int kind = 0; kind < COUNT_KINDS; kind++)
-            profile->counts[kind] += family->counts[kind];
+            add_time(&profile->counts[kind], family->counts[kind]);
     profile->counters_absent_because = counters_absent_because(db);
     for (int kind = COUNT_INSTRUCTIONS;
          profile->counters_absent_because && kind <= COUNT_CACHE_MISSES; kind++)

@@ -79,13 +79,13 @@ static void add_round(struct search *search, const struct round *round)
         start = MIN(start, round->legs[i].start);
     }
     join->rounds++;
-    join->ns += round->legs[last].end - start;
+    add_time(&join->ns, round->legs[last].end - start);
     join->arms[last].last++;
     for (size_t i = 0; i < round->count; i++) {
         struct arm *arm = &join->arms[i];
         int64_t slack = round->legs[last].end - round->legs[i].end;
-        arm->ns += round->legs[i].end - round->legs[i].start;
-        arm->slack += slack;
+        add_time(&arm->ns, round->legs[i].end - round->legs[i].start);
+        add_time(&arm->slack, slack);
         arm->least_slack = MIN(arm->least_slack, slack);
         if (!g_str_equal(arm->name, round->legs[i].name)) {
             g_free(arm->name);
