@@ -262,7 +262,7 @@ def test_an_interrupted_search_for_lines_loses_only_lines(tmp_path):
 def test_an_interrupted_finish_leaves_a_trace_that_opens(tmp_path):
     path = tmp_path / "trace.db"
     with recording_on_a_terminal(path, "-d", "50ms", "--", "cat") as (recorder, terminal, hold):
-        expect(terminal, b"waiting for cat to end")
+        expect(terminal, b"waiting for cat to end\r\n")
         hold(True)
         recorder.stdin.close()
         wait_until(lambda: list(tmp_path.glob("trace.db.??????")))
