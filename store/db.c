@@ -105,12 +105,16 @@ static void finalize(void *statement)
     sqlite3_finalize(statement);
 }
 
+char *db_plain_path(const char *path)
+{
+    return g_strconcat(g_path_is_absolute(path) ? "" : "./", path, NULL);
+}
+
 struct db *db_open(const char *path, int sqlite_flags, GError **error)
 {
     g_autoptr(db_t) db = g_new0(struct db, 1);
     db->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
-    // SQLite gives names such as ":memory:" and "file:x" a meaning of their own.
-    g_autofree char *plain = g_canonicalize_filename(path, NULL);
+    g_autofree char *plain = db_plain_path(path);
     if (sqlite3_open_v2(plain, &db->handle, sqlite_flags | SQLITE_OPEN_NOMUTEX, NULL)) {
         note_failure(db);
         fail(error, "cannot open %s: %s", path, db->failure);

@@ -33,6 +33,8 @@ struct db_value {
 #define DB_BLOB(bytes, size) ((struct db_value){SQLITE_BLOB, (int64_t)(size), (bytes)})
 #define DB_VALUES(...) ((const struct db_value[]){__VA_ARGS__ __VA_OPT__(, ){0}})
 
+// For g_free(). SQLite gives names such as ":memory:" and "file:x" a meaning of their own.
+char *db_plain_path(const char *path);
 struct db *db_open(const char *path, int sqlite_flags, GError **error);
 void db_close(struct db *db);
 sqlite3 *db_handle(struct db *db);

@@ -189,7 +189,7 @@ struct db *trace_open(const char *path, GError **error)
 
 void trace_copy_names(struct db *trace, const char *raw_path)
 {
-    g_autofree char *plain = g_canonicalize_filename(raw_path, NULL);
+    g_autofree char *plain = db_plain_path(raw_path);
     db_script(trace, "COMMIT");
     // As a blob, because a path need not be UTF-8.
     db_run(trace, "ATTACH CAST(? AS TEXT) AS raw", DB_BLOB(plain, strlen(plain)));

@@ -57,3 +57,13 @@ def test_finish_keeps_only_what_was_committed(whywait, trace):
     assert list(trace.parent.iterdir()) == [trace]
     with closing(sqlite3.connect(trace)) as database:
         assert database.execute(query).fetchall() == [("checkout",)]
+
+
+def test_the_parent_of_a_linked_folder_is_its_real_one(whywait, trace, edit, tmp_path):
+    (tmp_path / "real/below").mkdir(parents=True)
+    shutil.copy(trace, tmp_path / "real")
+    edit("UPDATE _actors SET name = 'a namesake file'")
+    link = tmp_path / "link"
+    link.symlink_to("real/below")
+    words = ["sql", f"../{trace.name}", "SELECT name FROM actors WHERE id = 1"]
+    assert "checkout" in whywait.text(*words, cwd=link, env=os.environ | {"PWD": str(link)})
