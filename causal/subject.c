@@ -162,6 +162,15 @@ bool subject_is_default(struct analysis *analysis, struct subject subject)
            subject.to == subject.end;
 }
 
+static bool outlasts_capture(struct analysis *analysis, struct subject run)
+{
+    return run.end >= trace_int(analysis->db, "duration_ns", INT64_MAX) &&
+           db_int(analysis->db, false,
+                  "SELECT 1 FROM _actors WHERE pid = ? AND kind = 'thread' AND role = 0"
+                  " AND exit_status IS NULL",
+                  DB_ID(catalog_actor(analysis->names, run.actor)->pid));
+}
+
 char *subject_label(struct analysis *analysis, struct subject subject)
 {
     if (!subject.actor)
@@ -176,6 +185,8 @@ char *subject_label(struct analysis *analysis, struct subject subject)
         whole = subject;
     } else if (command && is_same_walk(subject, whole)) {
         append_shortened(label, command, 72);
+        if (subject.to == whole.end && outlasts_capture(analysis, whole))
+            g_string_append(label, " (until recording stopped)");
     } else {
         whole = life_of_actor(analysis, subject.actor);
         g_string_printf(label, "%s %s (actor %u", actor->is_task ? "task" : "thread", actor->name,

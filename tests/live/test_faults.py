@@ -41,6 +41,7 @@ def test_max_size_stops_the_recording_and_spares_the_program(folder):
     trace = record(folder / "capped.db", *CHATTY, flags=["--max-size", "2 MB"])
     assert trace.output == "end\n"
     assert "reached --max-size" in trace.errors
+    assert "(until recording stopped) took" in trace.errors
     assert "reached --max-size" in succeed(WHYWAIT, "report", trace.file)
     assert 200_000 < trace.file.stat().st_size <= 2 << 20
 
@@ -94,6 +95,7 @@ def test_a_run_goes_on_through_an_exec_from_another_thread(folder):
     steps = trace.path().steps
     assert length(step for step in steps if is_in(step, "successor")) > length(steps) / 3
     assert length(step for step in steps if step.state == "unknown") == 0
+    assert "recording stopped" not in trace.errors
     successor = trace.actor("successor")
     assert successor.tid == successor.pid
 
