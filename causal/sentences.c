@@ -207,6 +207,13 @@ static void append_client(GString *text, struct catalog *names, uint32_t channel
         g_string_append(text, "for a client to send");
 }
 
+// Only another actor ends such a wait, so the cause of this time is missing from the path.
+static bool has_unseen_waker(struct catalog *names, const struct step *step)
+{
+    return !step->waker && !(step->flags & STEP_TRANSIT) && step->cause == CAUSE_CONDITION &&
+           catalog_actor(names, step->actor)->is_task;
+}
+
 static void append_deed(GString *text, struct catalog *names, const struct tally *tally,
                         const struct activity *activity, bool with_time)
 {
@@ -252,6 +259,8 @@ static void append_deed(GString *text, struct catalog *names, const struct tally
         else if (step->waker && catalog_actor(names, step->waker)->role == ROLE_OUTSIDER)
             g_string_append_printf(text, ", until %s woke it from outside the capture",
                                    catalog_actor(names, step->waker)->name);
+        else if (has_unseen_waker(names, step))
+            g_string_append(text, ", until something that was not seen woke it");
     }
 }
 
@@ -329,6 +338,9 @@ static void append_side(GString *text, struct catalog *names, const struct box *
                                DURATION(box->slack));
     } else if (box->count == 1 && box->tally.ns) {
         g_string_append(text, ", and ");
+        // Only the last steps of a long life are kept.
+        if (box->tally.ns < box->longest - box->longest / 10)
+            g_string_append_printf(text, "in its last %s ", DURATION(box->tally.ns));
         append_deeds(text, names, &box->tally);
     }
 }
