@@ -74,11 +74,13 @@ bool writer_commit(struct writer *writer, GError **error)
 
 int64_t writer_finished_bytes(struct writer *writer)
 {
-    enum { BYTES_PER_EVENT = 48, BYTES_PER_ADDRESS = 200, SUMMARY_BYTES = 400000 };
+    enum { BYTES_PER_EVENT = 48, BYTES_PER_ADDRESS = 200, BYTES_PER_ACTOR = 200 };
+    enum { SUMMARY_BYTES = 400000 };
     int64_t file = db_int(writer->db, 0,
                           "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
     return file - writer->stored_event_bytes + writer->events * BYTES_PER_EVENT +
-           (int64_t)writer->last_address * BYTES_PER_ADDRESS + SUMMARY_BYTES;
+           (int64_t)writer->last_address * BYTES_PER_ADDRESS +
+           (int64_t)writer->last_actor * BYTES_PER_ACTOR + SUMMARY_BYTES;
 }
 
 int64_t writer_events(const struct writer *writer)
