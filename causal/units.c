@@ -63,9 +63,9 @@ static bool parse_sum(const char *text, const struct unit *units, int64_t bare_u
 bool parse_duration(const char *text, int64_t bare_unit, int64_t *ns, GError **error)
 {
     static const struct unit units[] = {
-        {" ns nsec ", 1},
-        {" us usec µs μs ", MICROSECOND},
-        {" ms msec ", MILLISECOND},
+        {" ns nsec nanosecond nanoseconds ", 1},
+        {" us usec µs μs microsecond microseconds ", MICROSECOND},
+        {" ms msec millisecond milliseconds ", MILLISECOND},
         {" s sec secs second seconds ", SECOND},
         {" m min mins minute minutes ", INT64_C(60) * SECOND},
         {" h hour hours ", INT64_C(3600) * SECOND},

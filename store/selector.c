@@ -13,6 +13,11 @@ static const struct {
     [SELECT_DELAY] = {"delay:", "injected delay"},
 };
 
+static const struct {
+    const char *prefix;
+    enum selector_kind kind;
+} synonyms[] = {{"thread:", SELECT_ACTOR}, {"task:", SELECT_ACTOR}, {"function:", SELECT_FUNCTION}};
+
 bool selector_parse(const char *text, struct selector *selector, GError **error)
 {
     g_autofree char *whole = g_strstrip(g_strdup(text));
@@ -22,6 +27,13 @@ bool selector_parse(const char *text, struct selector *selector, GError **error)
         if (g_ascii_strncasecmp(whole, kinds[i].prefix, strlen(kinds[i].prefix)) == 0) {
             selector->kind = i;
             name += strlen(kinds[i].prefix);
+        }
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(synonyms); i++) {
+        if (g_ascii_strncasecmp(whole, synonyms[i].prefix, strlen(synonyms[i].prefix)) == 0 &&
+            whole[strlen(synonyms[i].prefix)] != ':') { // not a lock in `task::`
+            selector->kind = synonyms[i].kind;
+            name += strlen(synonyms[i].prefix);
         }
     }
     if (!*name && selector->kind != SELECT_DELAY)

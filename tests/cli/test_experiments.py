@@ -8,7 +8,8 @@ def predicted(whywait, trace, *speedups):
 
 
 @pytest.mark.parametrize(
-    "typed", ["50 %@actor:pricing", " 50,0% @ Actor: pricing ", "2x@actor:pricing"]
+    "typed",
+    ["50 %@actor:pricing", " 50,0% @ Actor: pricing ", "2x@actor:pricing", "50%@thread:pricing"],
 )
 def test_a_speed_up_works_as_people_type_it(whywait, trace, typed):
     usual = predicted(whywait, trace, "50%@actor:pricing")
