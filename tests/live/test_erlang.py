@@ -14,7 +14,7 @@ WORKLOADS = SOURCES / "erlang"
 # Schedulers that do not spin boot much sooner on a busy machine.
 OWN_FLAGS = "+S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none -mine kept"
 ENVIRONMENT = os.environ | {"ERL_AFLAGS": OWN_FLAGS, "ERL_INETRC": str(WORKLOADS / "inetrc")}
-SCENES = ["fan_out", "backlog", "spread", "timers", "signals", "selective", "table"]
+SCENES = ["fan_out", "backlog", "spread", "timers", "signals", "linked", "selective", "table"]
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +123,11 @@ def test_an_exit_signal_leads_to_its_sender(trace):
     for victim in "trapping", "killed":
         assert trace.suspensions(victim)[-1].waker_id == sender.id
     assert [step.actor.id for step in sleeps(trace.steps_of("signals"))] == [sender.id] * 2
+
+
+def test_a_wait_that_leads_nowhere_says_so(trace):
+    report = succeed(WHYWAIT, "report", trace.file, "--actor", "bystander")
+    assert "until something that was not seen woke it" in report
 
 
 def test_a_tables_lock_is_in_the_locks_table(trace):

@@ -5,6 +5,7 @@ import os
 import pwd
 import signal
 import subprocess
+import sys
 
 import pytest
 from harness import WHYWAIT, WORKLOADS, Trace, in_private_mounts, record, run, started, succeed
@@ -135,6 +136,26 @@ def test_under_nohup_a_hangup_does_not_stop_an_attached_capture(tmp_path):
         program.stdin.close()
         assert recorder.wait() == 0
     assert Trace(path).actor("cat").exit_status == 0
+
+
+TICKER = """
+import os, threading, time
+def tick():
+    for count in range(10**9):
+        time.sleep(0.0001)
+        if count == 1000:
+            print(flush=True)
+threading.Thread(target=tick, daemon=True).start()
+os.read(0, 1)
+os._exit(0)
+"""
+
+
+def test_a_busy_side_thread_is_described_by_a_stated_part_of_its_life(folder):
+    path = folder / "ticker.db"
+    with started(WHYWAIT, "record", "-o", path, "--", sys.executable, "-c", TICKER) as recorder:
+        recorder.stdout.readline()
+        assert ", and in its last " in recorder.communicate("")[1]
 
 
 def test_doctor_approves_this_machine_and_looks_at_a_process():

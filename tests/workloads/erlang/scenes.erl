@@ -46,6 +46,13 @@ scene(signals) ->
          exit(Pid, shutdown),
          receive {'DOWN', Monitor, _, _, _} -> ok end
      end || {Pid, Monitor} <- Victims];
+scene(linked) ->
+    {_, Monitor} = spawn_monitor(fun() ->
+                                     register(bystander, self()),
+                                     spawn_link(fun() -> timer:sleep(20), exit(failed) end),
+                                     receive never -> ok end
+                                 end),
+    receive {'DOWN', Monitor, _, _, _} -> ok end;
 scene(selective) ->
     Self = self(),
     spawn(fun() -> register(early, self()), Self ! {second, <<"a secret payload">>} end),
