@@ -15,7 +15,7 @@ struct open_chunk {
 struct writer {
     struct db *db;
     struct open_chunk chunk, late;
-    int64_t latest_ns, events, stored_event_bytes;
+    int64_t latest_ns, events, polls, stored_event_bytes;
     GHashTable *stacks; // (caller, address) -> stack
     GHashTable *request_groups;
     uint32_t last_actor, last_call, last_resource, last_module, last_address, last_stack,
@@ -75,11 +75,11 @@ bool writer_commit(struct writer *writer, GError **error)
 int64_t writer_finished_bytes(struct writer *writer)
 {
     enum { BYTES_PER_EVENT = 48, BYTES_PER_ADDRESS = 200, BYTES_PER_ACTOR = 200 };
-    enum { SUMMARY_BYTES = 400000 };
+    enum { BYTES_PER_POLL = 120, SUMMARY_BYTES = 400000 }; // a poll also divides its thread's time
     int64_t file = db_int(writer->db, 0,
                           "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
     return file - writer->stored_event_bytes + writer->events * BYTES_PER_EVENT +
-           (int64_t)writer->last_address * BYTES_PER_ADDRESS +
+           writer->polls * BYTES_PER_POLL + (int64_t)writer->last_address * BYTES_PER_ADDRESS +
            (int64_t)writer->last_actor * BYTES_PER_ACTOR + SUMMARY_BYTES;
 }
 
@@ -91,6 +91,7 @@ int64_t writer_events(const struct writer *writer)
 void writer_event(struct writer *writer, const struct event *event)
 {
     writer->events++;
+    writer->polls += event->kind == EVENT_RUN && event->flags & EVENT_TASK;
     writer->latest_ns = MAX(writer->latest_ns, event->ts);
     struct open_chunk *chunk =
         event->ts < writer->latest_ns - LATE_NS ? &writer->late : &writer->chunk;

@@ -62,7 +62,7 @@ def test_max_size_holds_when_the_recorder_has_fallen_behind(folder):
     flags = ["--max-size", "1M", "--sample-hz", "0"]
     trace = record(folder / "behind.db", *command, flags=flags)
     assert "reached --max-size" in trace.errors
-    assert trace.file.stat().st_size < 3 << 19  # its polls take 4 MB in all
+    assert trace.file.stat().st_size <= 1 << 20
 
 
 def test_a_full_disk_stops_the_recording_and_what_was_written_opens(folder):

@@ -139,21 +139,16 @@ def test_under_nohup_a_hangup_does_not_stop_an_attached_capture(tmp_path):
 
 
 TICKER = """
-import os, threading, time
-def tick():
-    for count in range(10**9):
-        time.sleep(0.0001)
-        if count == 1000:
-            print(flush=True)
-threading.Thread(target=tick, daemon=True).start()
-os.read(0, 1)
-os._exit(0)
+import time
+for _ in range(1000):
+    time.sleep(0.0001)
+print(flush=True)
 """
 
 
-def test_a_busy_side_thread_is_described_by_a_stated_part_of_its_life(folder):
-    path = folder / "ticker.db"
-    with started(WHYWAIT, "record", "-o", path, "--", sys.executable, "-c", TICKER) as recorder:
+def test_a_busy_side_branch_is_described_by_a_stated_part_of_its_life(folder):
+    command = ["sh", "-c", '"$0" -Sc "$1" & exec cat', sys.executable, TICKER]
+    with started(WHYWAIT, "record", "-o", folder / "ticker.db", "--", *command) as recorder:
         recorder.stdout.readline()
         assert ", and in its last " in recorder.communicate("")[1]
 
