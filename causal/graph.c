@@ -220,12 +220,13 @@ cJSON *graph_json(struct analysis *analysis, const struct fold *fold)
 static void write_dot_text(FILE *out, const char *text)
 {
     for (; *text; text = g_utf8_next_char(text)) {
+        gunichar character = g_utf8_get_char(text);
         if (*text == '"' || *text == '\\')
             fprintf(out, "\\%c", *text);
         else if (*text == '&')
             fputs("&amp;", out);
-        else if (g_unichar_iscntrl(g_utf8_get_char(text)))
-            fprintf(out, "\\\\x%02x", g_utf8_get_char(text));
+        else if (!g_unichar_isprint(character))
+            fprintf(out, character > 0xff ? "\\\\u%04x" : "\\\\x%02x", character);
         else
             fwrite(text, 1, g_utf8_next_char(text) - text, out);
     }

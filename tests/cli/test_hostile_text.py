@@ -10,8 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-# A formula, markup, quotes, both kinds of escape, a change of direction, and broken UTF-8.
-PREFIX = "=QZ</script><b>\"';\\\x1b[2J\x9b2J\u202e\r\n".encode() + b"\xff"
+# A formula, markup, quotes, both kinds of escape, a change of direction, a character that XML
+# forbids, and broken UTF-8.
+PREFIX = "=QZ</script><b>\"';\\\x1b[2J\x9b2J\u202e\r\n\ufffe".encode() + b"\xff"
 NAMES = {
     "_actors": ["name", "command"],
     "_frames": ["function", "file"],
