@@ -110,12 +110,11 @@ char *db_plain_path(const char *path)
     return g_strconcat(g_path_is_absolute(path) ? "" : "./", path, NULL);
 }
 
-struct db *db_open(const char *path, int sqlite_flags, GError **error)
+static struct db *open_named(const char *path, const char *name, int sqlite_flags, GError **error)
 {
     g_autoptr(db_t) db = g_new0(struct db, 1);
     db->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
-    g_autofree char *plain = db_plain_path(path);
-    if (sqlite3_open_v2(plain, &db->handle, sqlite_flags | SQLITE_OPEN_NOMUTEX, NULL)) {
+    if (sqlite3_open_v2(name, &db->handle, sqlite_flags | SQLITE_OPEN_NOMUTEX, NULL)) {
         note_failure(db);
         fail(error, "cannot open %s: %s", path, db->failure);
         return NULL;
@@ -125,6 +124,20 @@ struct db *db_open(const char *path, int sqlite_flags, GError **error)
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     return g_steal_pointer(&db);
+}
+
+struct db *db_open(const char *path, int sqlite_flags, GError **error)
+{
+    g_autofree char *plain = db_plain_path(path);
+    return open_named(path, plain, sqlite_flags, error);
+}
+
+struct db *db_open_immutable(const char *path, GError **error)
+{
+    g_autofree char *plain = db_plain_path(path);
+    g_autofree char *escaped = g_uri_escape_string(plain, NULL, false);
+    g_autofree char *uri = g_strconcat("file:", escaped, "?immutable=1", NULL);
+    return open_named(path, uri, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, error);
 }
 
 void db_close(struct db *db)

@@ -36,6 +36,8 @@ struct db_value {
 // For g_free(). SQLite gives names such as ":memory:" and "file:x" a meaning of their own.
 char *db_plain_path(const char *path);
 struct db *db_open(const char *path, int sqlite_flags, GError **error);
+// For reading a file that nobody changes, with no locks and no log.
+struct db *db_open_immutable(const char *path, GError **error);
 void db_close(struct db *db);
 sqlite3 *db_handle(struct db *db);
 bool db_check(struct db *db, GError **error);

@@ -172,11 +172,28 @@ static bool has_every_table(struct db *trace, GError **error)
     return true;
 }
 
+// Another tool may have put it in WAL mode, which SQLite reads only where it can make more files.
+static bool lacks_room_for_log(const char *path)
+{
+    enum { READ_VERSION_AT = 19, WAL = 2 };
+    uint8_t version = 0;
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool is_wal = pread(file, &version, 1, READ_VERSION_AT) == 1 && version == WAL;
+    if (file >= 0)
+        close(file);
+    g_autofree char *real = is_wal ? realpath(path, NULL) : NULL;
+    if (!real)
+        return false;
+    g_autofree char *folder = g_path_get_dirname(real), *log = g_strconcat(real, "-wal", NULL);
+    return access(folder, W_OK) < 0 && access(log, F_OK) < 0;
+}
+
 struct db *trace_open(const char *path, GError **error)
 {
     if (!trace_check_header(path, error))
         return NULL;
-    g_autoptr(db_t) trace = db_open(path, SQLITE_OPEN_READONLY, error);
+    g_autoptr(db_t) trace = lacks_room_for_log(path) ? db_open_immutable(path, error)
+                                                     : db_open(path, SQLITE_OPEN_READONLY, error);
     if (!trace)
         return NULL;
     sqlite3_db_config(db_handle(trace), SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);

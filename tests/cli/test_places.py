@@ -33,11 +33,17 @@ def leave_unfinished(path):
         file.write_bytes(contents)
 
 
-@pytest.mark.parametrize("finished", [True, False])
-def test_a_user_reads_a_trace_in_a_read_only_folder(whywait, trace, shelf, finished):
+def leave_in_wal_mode(path):
+    """As some database browsers do."""
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA journal_mode = WAL").fetchone() == ("wal",)
+
+
+@pytest.mark.parametrize("change", [None, leave_unfinished, leave_in_wal_mode])
+def test_a_user_reads_a_trace_in_a_read_only_folder(whywait, trace, shelf, change):
     path = Path(shutil.copy(trace, shelf))
-    if not finished:
-        leave_unfinished(path)
+    if change:
+        change(path)
     command = [*([] if os.geteuid() else AS_NOBODY), shutil.copy(whywait.binary, shelf)]
     for file in (*shelf.iterdir(), shelf):
         file.chmod(0o555)
