@@ -80,11 +80,33 @@ Elf *open_elf(int file)
     return NULL;
 }
 
+// libdw checks where a string begins, but not that it ends. It has unpacked the sections it uses.
+static bool has_endless_string(Elf *elf)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (!name || !strstr(name, "debug_") || header.sh_flags & SHF_COMPRESSED ||
+            !(g_str_has_suffix(name, "_str") || g_str_has_suffix(name, "_str.dwo")))
+            continue;
+        const Elf_Data *data = elf_getdata(section, NULL);
+        if (data && data->d_buf && data->d_size && ((const char *)data->d_buf)[data->d_size - 1])
+            return true;
+    }
+    return false;
+}
+
 Dwarf *open_dwarf(Elf *elf, int file)
 {
-    return bytes_to_read(elf, file, FOR_LINES) <= MOST_DEBUG_BYTES
-               ? dwarf_begin_elf(elf, DWARF_C_READ, NULL)
-               : NULL;
+    Dwarf *dwarf = bytes_to_read(elf, file, FOR_LINES) <= MOST_DEBUG_BYTES
+                       ? dwarf_begin_elf(elf, DWARF_C_READ, NULL)
+                       : NULL;
+    if (dwarf && has_endless_string(elf))
+        dwarf_end(g_steal_pointer(&dwarf));
+    return dwarf;
 }
 
 static char *hexadecimal(const void *bytes, ssize_t length)

@@ -1,4 +1,4 @@
-// A small file must not be able to cost the recorder much memory or time.
+// A small file must not cost the recorder much memory or time, or have it read beyond a section.
 #include <dwarf.h>
 #include <unistd.h>
 
@@ -89,12 +89,27 @@ static void a_table_that_names_absurd_registers_is_dropped(void **state)
     }
 }
 
+static void debug_strings_must_end_within_their_section(void **state)
+{
+    (void)state;
+    static const char *const names[] = {".debug_str", ".debug_line_str"};
+    for (size_t i = 0; i < 2 * G_N_ELEMENTS(names); i++) {
+        bool ends = i % 2;
+        const struct section sections[] = {{".debug_info", "", 1},
+                                           {names[i / 2], "main", 4 + ends}};
+        struct module *module = module_of_sections(sections, G_N_ELEMENTS(sections));
+        assert_int_equal(module_dwarf(module) != NULL, ends);
+        module_free(module);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(segments_that_overlap_are_not_all_read),
         cmocka_unit_test(a_file_with_too_many_segments_is_not_read),
         cmocka_unit_test(a_table_that_names_absurd_registers_is_dropped),
+        cmocka_unit_test(debug_strings_must_end_within_their_section),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
