@@ -258,7 +258,7 @@ struct task_struct {
     _Bool throttled;
     unsigned int __state;
     unsigned int flags;
-    int on_cpu;
+    int on_cpu, prio;
     int exit_state, exit_code;
     unsigned in_iowait : 1;
     struct mm_struct *mm;

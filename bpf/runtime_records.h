@@ -90,5 +90,8 @@ enum { HOLD_SLOTS = 256 };
 
 struct hold_start {
     __u64 image, ts;
-    __u32 calls, ran_out;
+    __u64 spins_until; // on `cpu`; 0 for a real-time thread, which nothing would interrupt
+    __u32 cpu, calls;
+    __u32 is_in_runtime; // and no longer in the loader
+    __u32 is_late;       // its own code may have begun
 };

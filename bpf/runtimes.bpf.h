@@ -217,6 +217,7 @@ static __always_inline void note_loop_call(__u32 cookie)
 // system calls are each delayed a little, until the collector has looked at it. Unlike a stop
 // signal, this is invisible to its parent and ends when the collector does.
 enum { HOLD_SLICE_NS = 4000000, HOLD_LIMIT_NS = 250000000, HOLD_SPINS = 64 };
+enum { FIRST_ORDINARY_PRIORITY = 100 };
 
 SHARED_ARRAY(hold_starts, struct hold_start, HOLD_SLOTS);
 SHARED_ARRAY(released, __u64, RELEASE_SLOTS);
@@ -261,6 +262,23 @@ static __always_inline void begin_hold(__u8 *mark)
         submit_urgently(nudge);
 }
 
+// No runtime has a task within its first calls. Nor does main() begin within a few of the loader's
+// after its last library, leaving out the searches for files.
+static __always_inline void count_held_call(struct hold_start *held, struct pt_regs *regs,
+                                            enum call_class class)
+{
+    enum { RUNTIME_CALLS = 20, LOADER_CALLS = 12, EXECUTABLE = 4 };
+    if (!held->is_in_runtime) {
+        held->is_in_runtime = starts_runtime(regs, class);
+        if (held->is_in_runtime || (class == CALL_MMAP && CALL_ARG2(regs) & EXECUTABLE))
+            held->calls = 0;
+        else if (class == CALL_PATH0 || class == CALL_PATH1)
+            return;
+    }
+    if (++held->calls > (held->is_in_runtime ? RUNTIME_CALLS : LOADER_CALLS))
+        held->is_late = true;
+}
+
 static __always_inline void hold(struct task_struct *task, __u8 *mark, struct pt_regs *regs,
                                  enum call_class class)
 {
@@ -277,11 +295,13 @@ static __always_inline void hold(struct task_struct *task, __u8 *mark, struct pt
         *first = (struct hold_start){image, start};
     if (!first || !total || is_released(image) || start - first->ts > HOLD_LIMIT_NS) {
         if (first && !is_released(image))
-            first->ran_out = true;
+            first->is_late = true;
         *mark &= ~MARK_HELD;
         return;
     }
-    first->calls++;
+    count_held_call(first, regs, class);
+    first->cpu = bpf_get_smp_processor_id();
+    first->spins_until = task->prio < FIRST_ORDINARY_PRIORITY ? 0 : start + HOLD_SLICE_NS;
     spin(image, start + HOLD_SLICE_NS);
     __sync_fetch_and_add(total, bpf_ktime_get_ns() - start);
 }

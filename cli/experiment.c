@@ -115,6 +115,9 @@ static bool measure_trials(const struct experiment *experiment, GError **error)
         if (!analysis || !trial_measure(analysis, whole,
                                         &g_array_index(experiment->trials, struct trial, i), error))
             return false;
+        if (db_int(analysis->db, 0, "SELECT count(*) FROM gaps"))
+            fprintf(stderr, "whywait: run %zu has a gap, so it may have had too few delays\n",
+                    i + 1);
     }
     return true;
 }

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
@@ -286,12 +287,15 @@ static int ask(struct broker *broker, const struct request *request)
 }
 
 int broker_attach(struct broker *broker, const struct uprobe_batch *batch, int program, int file,
-                  GArray *links)
+                  GArray *links, void (*meanwhile)(void *data), void *data)
 {
+    enum { MEANWHILE_MS = 2 };
     int result, made[MAX_LINKS_PER_BATCH];
     if (!send_message(broker->socket, batch, sizeof(*batch), (int[]){program, file},
                       PROGRAM_AND_FILE))
         return -errno;
+    while (!poll(&(struct pollfd){.fd = broker->socket, .events = POLLIN}, 1, MEANWHILE_MS))
+        meanwhile(data);
     int count = receive_message(broker->socket, &result, sizeof(result), made, G_N_ELEMENTS(made));
     if (count < 0)
         return -EPIPE;

@@ -29,8 +29,9 @@ enum process_file { PROCESS_MAPS, PROCESS_MEMORY, PROCESS_COMMAND, PROCESS_PERF_
 int broker_open_process(struct broker *broker, int pid, enum process_file file);
 
 // Returns 0 or a negative errno. Either way, appends the descriptors of the links that it made.
+// Calls `meanwhile` every few milliseconds until then.
 int broker_attach(struct broker *broker, const struct uprobe_batch *batch, int program, int file,
-                  GArray *links);
+                  GArray *links, void (*meanwhile)(void *data), void *data);
 
 bool identity_of(int descriptor, struct file_identity *identity);
 // Opens for reading without following a last symlink, or blocking on a FIFO or device.

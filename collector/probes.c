@@ -425,6 +425,16 @@ const struct hold_start *probes_hold(const struct probes *probes, uint32_t pid, 
     return hold->image == image ? hold : NULL;
 }
 
+void probes_holding_cpus(const struct probes *probes, cpu_set_t *cpus)
+{
+    const struct hold_start *holds = probes->hold_starts.data;
+    uint64_t now = monotonic_ns();
+    CPU_ZERO(cpus);
+    for (size_t i = 0; i < HOLD_SLOTS; i++)
+        if (holds[i].spins_until > now)
+            CPU_SET(holds[i].cpu, cpus);
+}
+
 uint64_t probes_held_ns(const struct probes *probes)
 {
     return *(const volatile uint64_t *)probes->held_ns.data;

@@ -4,6 +4,8 @@
 // process's descriptors, so nothing stays attached if it dies.
 #pragma once
 
+#include <sched.h>
+
 #include "bpf/runtime_records.h"
 #include "collector/counters.h"
 
@@ -44,6 +46,8 @@ bool probes_use_multi_links(const struct probes *probes);
 void probes_release(struct probes *probes, uint64_t key);
 // NULL if the program has not come to be held.
 const struct hold_start *probes_hold(const struct probes *probes, uint32_t pid, uint64_t image);
+// Those on which a program is being held at this moment.
+void probes_holding_cpus(const struct probes *probes, cpu_set_t *cpus);
 uint64_t probes_held_ns(const struct probes *probes);
 
 // See bpf/lock_records.h. All are NULL if the kernel has no contention tracepoints.

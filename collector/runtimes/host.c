@@ -29,8 +29,9 @@ struct hosted_process {
     void *states[ADAPTER_LIMIT];
     struct host *host;
     uint64_t image;
-    GArray *links;   // descriptors
-    bool was_probed; // or would have been, had it lived
+    uint64_t began_ns;    // 0 unless by exec
+    GArray *links;        // descriptors
+    unsigned attachments; // with those that it did not live to get
     bool is_held;
     int memory; // a descriptor, once needed
 };
@@ -49,6 +50,7 @@ struct host {
     void *states[ADAPTER_LIMIT];
     enum adapter_id current; // the adapter being called
     uint32_t shown_stack;
+    bool probed_late;
 };
 
 #define FOR_EACH_ADAPTER_WITH(host, hook)                                         \
@@ -165,34 +167,46 @@ static void release_if_ready(struct host *host, struct hosted_process *process, 
         probes_release(host->probes, image);
 }
 
+static bool outran_its_probes(struct host *host, const struct hosted_process *process)
+{
+    enum { OWN_WAIT_NS = 500000000 }; // that of whywait.h
+    const struct hold_start *hold = probes_hold(host->probes, process->views->pid, process->image);
+    return hold ? hold->is_late : monotonic_ns() - process->began_ns > OWN_WAIT_NS;
+}
+
+static void note_any_late_start(struct host *host, const struct hosted_process *process)
+{
+    if (!outran_its_probes(host, process))
+        return;
+    uint64_t start = *host->sink.start_ns;
+    writer_event(host->sink.writer,
+                 &(struct event){.kind = EVENT_GAP,
+                                 .flags = EVENT_TASK,
+                                 .ts = (int64_t)(MAX(process->began_ns, start) - start),
+                                 .value = (int64_t)(monotonic_ns() - start)});
+    host->probed_late = true;
+    host_warn(host, "a program's probes went on late, so its first tasks, spans or delays may be "
+                    "missing");
+}
+
+bool host_probed_late(const struct host *host)
+{
+    return host->probed_late;
+}
+
 void host_code_mapped(struct host *host, const struct address_space *space,
                       const struct mapping *mapping)
 {
     struct hosted_process *process = id_map_get(host->processes, space->image);
-    if (process)
-        show_code(host, process, mapping, false);
-    if (process && process->is_held)
-        release_if_ready(host, process, space->image);
-}
-
-static bool outran_its_probes(struct host *host, const struct address_space *space,
-                              uint64_t began_ns)
-{
-    // No runtime has a task before this many system calls. whywait.h has a wait of its own.
-    enum { START_UP_CALLS = 20, OWN_WAIT_NS = 500000000 };
-    const struct hold_start *hold = probes_hold(host->probes, space->pid, space->image);
-    return hold ? hold->ran_out || hold->calls > START_UP_CALLS
-                : monotonic_ns() - began_ns > OWN_WAIT_NS;
-}
-
-static void record_late_start(struct host *host, uint64_t began_ns)
-{
-    uint64_t start = *host->sink.start_ns;
-    writer_event(host->sink.writer, &(struct event){.kind = EVENT_GAP,
-                                                    .flags = EVENT_TASK,
-                                                    .ts = (int64_t)(MAX(began_ns, start) - start),
-                                                    .value = (int64_t)(monotonic_ns() - start)});
-    host_warn(host, "a program's probes went on late, so its first tasks may be missing");
+    if (!process)
+        return;
+    unsigned earlier_attachments = process->attachments;
+    show_code(host, process, mapping, false);
+    if (!process->is_held)
+        return;
+    if (process->began_ns && process->attachments > earlier_attachments)
+        note_any_late_start(host, process);
+    release_if_ready(host, process, space->image);
 }
 
 void host_process_began(struct host *host, const struct address_space *space,
@@ -203,6 +217,7 @@ void host_process_began(struct host *host, const struct address_space *space,
         process->views[id] = (struct traced_process){space->pid, origin == ORIGIN_ATTACH, NULL};
     process->host = host;
     process->image = space->image;
+    process->began_ns = origin == ORIGIN_EXEC ? began_ns : 0;
     process->links = g_array_new(false, false, sizeof(int));
     process->memory = -1;
     id_map_put(host->processes, space->image, process);
@@ -215,10 +230,10 @@ void host_process_began(struct host *host, const struct address_space *space,
     // Most forks are about to exec, so runtimes do not probe them, and they are never held.
     if (origin == ORIGIN_FORK)
         return;
-    if (origin == ORIGIN_EXEC && process->was_probed && outran_its_probes(host, space, began_ns))
-        record_late_start(host, began_ns);
+    if (process->began_ns && process->attachments)
+        note_any_late_start(host, process);
     release_if_ready(host, process, space->image);
-    if (program_key && !process->was_probed && !process->is_held)
+    if (program_key && !process->attachments && !process->is_held)
         probes_release(host->probes, program_key);
 }
 
@@ -288,7 +303,7 @@ bool host_attach(struct host *host, struct traced_process *process, const char *
 {
     g_autoptr(GError) error = NULL;
     host_note_preemption(host);
-    owner_of(host, process)->was_probed = true;
+    owner_of(host, process)->attachments++;
     struct uprobe_request request = {(int)process->pid, program, module, sites, count,
                                      host->current};
     if (uprobes_attach(host->uprobes, &request, owner_of(host, process)->links, &error))

@@ -39,6 +39,9 @@ void host_process_exits(struct host *host, const struct address_space *space, st
 // Also for a process that calls exec.
 void host_process_ended(struct host *host, const struct address_space *space, int64_t ts);
 
+// Whether any program got ahead of its probes.
+bool host_probed_late(const struct host *host);
+
 // Takes every probe off.
 void host_detach(struct host *host);
 void host_finish(struct host *host);

@@ -1,6 +1,7 @@
 #include "collector/runtimes/uprobes.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <unistd.h>
 
 struct closing_policy {
@@ -102,6 +103,24 @@ void uprobes_retire(struct uprobes *uprobes, GArray *links)
         detach_oldest(uprobes, uprobes->retired, uprobes->retired->len - uprobes->policy->kept);
 }
 
+// Attaching waits until every CPU has switched threads or been seen in user code, and a held
+// program does neither. So this thread takes a turn on each CPU where one is held.
+static void interrupt_holds(void *probes)
+{
+    cpu_set_t allowed, holding, one;
+    probes_holding_cpus(probes, &holding);
+    if (!CPU_COUNT(&holding) || sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+        return;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &holding) || !CPU_ISSET(cpu, &allowed))
+            continue;
+        CPU_ZERO(&one);
+        CPU_SET(cpu, &one);
+        sched_setaffinity(0, sizeof(one), &one);
+    }
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
 // Returns 0 or an errno.
 static int attach_in_batches(struct uprobes *uprobes, const struct uprobe_request *request,
                              GArray *added)
@@ -116,8 +135,8 @@ static int attach_in_batches(struct uprobes *uprobes, const struct uprobe_reques
                                 &batch.offsets[batch.count])) {
             failure = EFAULT;
         } else if (++batch.count == most || i + 1 == request->count) {
-            failure =
-                -broker_attach(uprobes->broker, &batch, program, request->module->file, added);
+            failure = -broker_attach(uprobes->broker, &batch, program, request->module->file, added,
+                                     interrupt_holds, uprobes->probes);
             batch.count = 0;
         }
     }

@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import MS, WHYWAIT, WORKLOADS, record, run, started, succeed, wait_until
+from harness import MS, WHYWAIT, WORKLOADS, Trace, record, run, started, succeed, wait_until
 
 TUNABLE = WORKLOADS / "tunable"
 
@@ -74,6 +74,28 @@ def test_the_delay_ends_with_the_recorder_and_spares_other_processes(folder):
         wait_until(lambda: run(*query).stdout.split()[-1:] == ["1"])
         os.kill(recorder.pid, signal.SIGKILL)
         assert recorder.stdout.readline() == "done\n"
+
+
+def test_a_program_that_ends_before_its_probes_are_on_is_not_said_to_lack_the_lock(folder):
+    file = folder / "late.db"
+    # Only the second program has the lock, so only it is probed.
+    script = 'echo; read line; "$0" locks >/dev/null; echo ended; read line'
+    flags = ["-o", file, "-J", "1us@lock:side_lock"]
+    with started(WHYWAIT, "record", *flags, "--", "sh", "-c", script, TUNABLE) as recorder:
+        recorder.stdout.readline()
+        recorder.send_signal(signal.SIGSTOP)
+        print(file=recorder.stdin, flush=True)
+        assert recorder.stdout.readline() == "ended\n"
+        recorder.send_signal(signal.SIGCONT)
+        _, errors = recorder.communicate("\n")
+    assert "probes went on late" in errors
+    assert "lock:side_lock: it was not reached once the probes were on" in errors
+    assert Trace(file).rows("SELECT * FROM gaps")
+
+
+def test_every_release_is_delayed_unless_the_trace_has_a_gap(folder):
+    trace = delayed(folder / "side.db", "3ms@lock:side_lock", "locks")
+    assert len(trace.rows("SELECT * FROM delays")) == 30 or trace.rows("SELECT * FROM gaps")
 
 
 def experiment(selector):

@@ -103,6 +103,17 @@ bool delays_check(struct host *host, GError **error)
     return true;
 }
 
+static const char *why_never_hit(const struct host *host, const struct injection *injection)
+{
+    if (!injection->in_program)
+        return "no traced thread contended for it";
+    if (host_probed_late(host))
+        return "it was not reached once the probes were on";
+    return injection->delay->selector.kind == SELECT_FUNCTION
+               ? "it was not called"
+               : "it was never released through pthreads";
+}
+
 void delays_report(struct host *host)
 {
     const struct delays *delays = delays_of(host);
@@ -114,9 +125,7 @@ void delays_report(struct host *host)
                       injection->hits == 1 ? "" : "s", injection->selector);
         else if (injection->in_program || injection->in_kernel.kind)
             host_warn(host, "no delay was injected at %s: %s", injection->selector,
-                      injection->delay->selector.kind == SELECT_FUNCTION ? "it was not called"
-                      : injection->in_program ? "it was never released through pthreads"
-                                              : "no traced thread contended for it");
+                      why_never_hit(host, injection));
     }
 }
 
