@@ -138,16 +138,21 @@ def test_under_nohup_a_hangup_does_not_stop_an_attached_capture(tmp_path):
     assert Trace(path).actor("cat").exit_status == 0
 
 
+# The two neither load files nor exit together, where a kernel lock could put both on the path.
 TICKER = """
-import time
+import os, time
+if os.fork():
+    os.read(0, 1)
+    os._exit(0)
 for _ in range(1000):
     time.sleep(0.0001)
 print(flush=True)
+time.sleep(0.3)
 """
 
 
 def test_a_busy_side_branch_is_described_by_a_stated_part_of_its_life(folder):
-    command = ["sh", "-c", '"$0" -Sc "$1" & exec cat', sys.executable, TICKER]
+    command = [sys.executable, "-Sc", TICKER]
     with started(WHYWAIT, "record", "-o", folder / "ticker.db", "--", *command) as recorder:
         recorder.stdout.readline()
         assert ", and in its last " in recorder.communicate("")[1]
