@@ -17,7 +17,7 @@ CREATE TABLE causes (
 CREATE TABLE gaps (
     start_ns INTEGER,   -- The first loss
     end_ns INTEGER,     -- The last loss
-    lost_events INTEGER -- How many were lost; NULL for late probes, which miss only tasks
+    lost_events INTEGER -- How many were lost; NULL for late probes, which miss only tasks, spans and delays
 );
 
 -- Requests that are alike. The times are of those that have an end.
